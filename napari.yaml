@@ -1,0 +1,2 @@
+name: napari-mosaic
+display_name: Mosaic

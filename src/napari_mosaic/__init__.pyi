@@ -1,0 +1,17 @@
+from .io.reading import read as read
+from .io.writing import write as write
+from .model.acquisition import Acquisition as Acquisition
+from .model.acquisition import Truth as Truth
+from .model.beam import Beam as Beam
+from .model.beam import Domes as Domes
+from .model.calibration import Calibration as Calibration
+from .model.calibration import NoiseLaw as NoiseLaw
+from .model.errors import MosaicError as MosaicError
+from .model.simulator import simulate as simulate
+from .model.tiling import hexagonal_tiling as hexagonal_tiling
+from .model.tiling import square_tiling as square_tiling
+from .solver.restoration import Restoration as Restoration
+from .solver.restore import resmooth as resmooth
+from .solver.restore import restore as restore
+from .solver.restore import restore_rounds as restore_rounds
+from .solver.settings import Settings as Settings

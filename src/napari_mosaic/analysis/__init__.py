@@ -1,0 +1,1 @@
+"""Numbers behind the workbench: one shot against its fit, overlays, tiling design."""

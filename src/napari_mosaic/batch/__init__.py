@@ -1,0 +1,1 @@
+"""Many mosaics: recordings, watched folders and campaigns."""

@@ -1,0 +1,1 @@
+"""Lab formats, shot tables, the .mosaic file and exports."""

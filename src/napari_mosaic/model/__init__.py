@@ -1,0 +1,1 @@
+"""What a mosaic is: acquisition, domes, tilings, noise, turbulence, simulator."""

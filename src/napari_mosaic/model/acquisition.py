@@ -1,0 +1,197 @@
+"""What was measured or given: the shots, and whatever is known about them."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from napari_mosaic.model.beam import Domes
+from napari_mosaic.model.errors import MosaicError, refusal
+from napari_mosaic.model.limits import MAX_FIELD_SIDE, check_field, check_stack
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What a simulation knows: the scene in the shots' units, the domes, the (K, 2) shifts."""
+
+    scene: np.ndarray
+    domes: Domes
+    shifts: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Acquisition:
+    """One mosaic. Whatever is None is estimated from the shots.
+
+    Parameters
+    ----------
+    shots
+        (K, h, w) of any real dtype. A lazy stack needs `shape`, `dtype` and `shots[k]`.
+    origins, shape
+        For thumbnails: their (K, 2) top-left corners, and the field's size.
+    centers, radius
+        The nominal domes: (K, 2) as (row, col), and w as a number or (K,).
+    sigma, sigma_c, sigma_w
+        The standard deviations of the noise (counts), the centres and the radii (pixels).
+    commands
+        (K, 2) scanner positions in any unit; their affine map to pixels is fitted.
+    energies
+        (K,) measured pulse energies in any unit.
+    pixel_size, pixel_unit
+        The (row, col) size of a pixel, and its unit.
+    dark, flat
+        A dark frame in counts and a flat field with its dark removed, shaped like the field.
+    psf
+        The optics' point-spread function, sampled on pixels and centred.
+    full_scale
+        The largest count that the camera can give, where the file says so.
+    source
+        The file or folder, for messages.
+    notes
+        What reading skipped or assumed, a plain sentence each.
+    """
+
+    shots: Any
+    origins: Any = None
+    shape: Any = None
+    centers: Any = None
+    radius: Any = None
+    sigma: float | None = None
+    sigma_c: float | None = None
+    sigma_w: float | None = None
+    _: KW_ONLY
+    commands: np.ndarray | None = None
+    energies: np.ndarray | None = None
+    pixel_size: tuple[float, float] | None = None
+    pixel_unit: str = ""
+    dark: np.ndarray | None = None
+    flat: np.ndarray | None = None
+    psf: np.ndarray | None = None
+    full_scale: float | None = None
+    source: str = ""
+    notes: tuple[str, ...] = ()
+    truth: Truth | None = None
+
+    def __post_init__(self) -> None:
+        self._check_shots()
+        self._check_field()
+        self._check_domes()
+        self._check_optics()
+
+    def __len__(self) -> int:
+        return int(self.shots.shape[0])
+
+    def __repr__(self) -> str:
+        height, width = self.frame_shape
+        return f"<Acquisition: {len(self)} shots of {height}×{width} on a field of {self.shape}>"
+
+    @property
+    def frame_shape(self) -> tuple[int, int]:
+        return int(self.shots.shape[1]), int(self.shots.shape[2])
+
+    @property
+    def corners(self) -> np.ndarray:
+        """Every frame's top-left corner in the field: `origins`, or zeros for full frames."""
+        return np.zeros((len(self), 2), np.int64) if self.origins is None else self.origins
+
+    def frame(self, k: int) -> np.ndarray:
+        """Shot k as stored, in native byte order."""
+        frame = np.asarray(self.shots[k])
+        return frame.astype(frame.dtype.newbyteorder("="), copy=False)
+
+    def refusal(self, cause: str) -> MosaicError:
+        return refusal(self.source, cause)
+
+    def _set(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+    def _numbers(self, name: str, *shapes: tuple[int, ...], finite: bool = True) -> Any:
+        """Freeze a field as floats of one of `shapes` (of any shape if none is given)."""
+        if getattr(self, name) is None:
+            return None
+        try:
+            values = np.array(getattr(self, name), float)
+        except (TypeError, ValueError):
+            raise self.refusal(f"{name} must be numbers") from None
+        if shapes and values.shape not in shapes:
+            raise self.refusal(
+                f"{name} has shape {values.shape}, but {len(self)} shots on a field of "
+                f"{self.shape or self.frame_shape} need {shapes[0]}"
+            )
+        if finite and not np.isfinite(values).all():
+            raise self.refusal(f"{name} holds a missing or infinite value")
+        values.flags.writeable = False
+        self._set(name, values if values.ndim else float(values))
+        return values
+
+    def _check_shots(self) -> None:
+        if not hasattr(self.shots, "dtype"):
+            try:
+                self._set("shots", np.asarray(self.shots))
+            except ValueError:
+                raise self.refusal("the shots are not all of one size") from None
+        if len(self.shots.shape) == 2:
+            self._set("shots", np.asarray(self.shots)[None])
+        if len(self.shots.shape) != 3:
+            raise self.refusal(
+                f"shots must be a stack (shots, rows, columns), not of shape {self.shots.shape}"
+            )
+        if np.dtype(self.shots.dtype).kind not in "buif":
+            raise self.refusal(f"shots must be real numbers, not {self.shots.dtype}")
+        check_stack(len(self), *self.frame_shape, self.source)
+
+    def _check_field(self) -> None:
+        shape = self._numbers("shape", (2,))
+        self._set("shape", None if shape is None else tuple(int(side) for side in shape))
+        origins = self._numbers("origins", (len(self), 2))
+        if origins is None:
+            if self.shape not in (None, self.frame_shape):
+                raise self.refusal(
+                    f"frames of {self.frame_shape} on a field of {self.shape} are thumbnails, "
+                    "and need their origins (top, left)"
+                )
+            self._set("shape", self.frame_shape)
+            return
+        if (origins != np.rint(origins)).any() or np.abs(origins).max() > MAX_FIELD_SIDE:
+            raise self.refusal(
+                f"thumbnail origins must be whole pixels, within the limit of {MAX_FIELD_SIDE:,}"
+            )
+        corners = origins.astype(np.int64)
+        corners.flags.writeable = False
+        self._set("origins", corners)
+        if self.shape is None:
+            self._set("shape", tuple(int(side) for side in corners.max(0) + self.frame_shape))
+        check_field(self.shape[0], self.shape[1], self.source)
+        outside = ((corners >= self.shape) | (corners + self.frame_shape <= 0)).any(1)
+        if outside.any():
+            raise self.refusal(
+                f"thumbnail {outside.argmax()} lies outside the field of {self.shape}"
+            )
+
+    def _check_domes(self) -> None:
+        count = len(self)
+        self._numbers("centers", (count, 2))
+        self._numbers("commands", (count, 2))
+        for name, shapes in (("radius", [(count,), ()]), ("sigma", [()]), ("pixel_size", [(2,)])):
+            values = self._numbers(name, *shapes)
+            if values is not None and values.min() <= 0:
+                raise self.refusal(
+                    f"{name} must be positive, not zero or negative ({values.min():g})"
+                )
+        for name, shapes in (("sigma_c", [()]), ("sigma_w", [()]), ("energies", [(count,)])):
+            values = self._numbers(name, *shapes)
+            # An energy meter reads a little below zero on a misfire.
+            least = None if values is None else np.median(values)
+            if least is not None and (least < 0 or (name == "energies" and least == 0)):
+                raise self.refusal(f"{name} must be positive, not {least:g}")
+        if self.pixel_size is not None:
+            self._set("pixel_size", tuple(float(size) for size in self.pixel_size))
+
+    def _check_optics(self) -> None:
+        self._numbers("dark", self.shape, finite=False)
+        flat = self._numbers("flat", self.shape, finite=False)
+        if flat is not None and not (flat > 0).any():
+            raise self.refusal("the flat field holds no positive value")
+        psf = self._numbers("psf")
+        if psf is not None and (psf.ndim != 2 or psf.sum() <= 0):
+            raise self.refusal("the point-spread function must be a 2-D image with a positive sum")
