@@ -1,0 +1,1 @@
+"""Speed and memory of every feature. `make bench` runs them all and writes docs/performance.md."""
