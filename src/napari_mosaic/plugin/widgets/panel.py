@@ -1,0 +1,123 @@
+"""What every dock widget has: a body that scrolls, the product's look, and a clean exit."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import napari
+from magicgui.widgets import ComboBox, Container, Widget
+from napari.layers import Layer
+from napari.utils.theme import get_theme
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
+
+from napari_mosaic.plugin.widgets import forms
+from napari_mosaic.plugin.widgets.runner import Runner
+
+WIDTH = 390
+
+_STYLE = """
+QPushButton[primary="true"]:enabled {{ background: {current}; font-weight: bold; }}
+QPushButton[primary="true"] {{ padding: 5px 14px; }}
+QLabel[tone="heading"] {{ font-weight: bold; padding-top: 4px; }}
+QLabel[tone="hint"] {{ color: {hint}; }}
+QLabel[tone="warning"] {{ border-left: 3px solid {warning}; padding-left: 4px; }}
+QToolButton#section {{ background: transparent; border: none; font-weight: bold;
+    border-top: 1px solid {foreground}; border-radius: 0; padding: 4px 0 0 0; }}
+"""
+
+
+class Scroller(QScrollArea):
+    """A column of parts that scrolls when the window is too short for it."""
+
+    def __init__(self, *parts: Widget | QWidget, stretch: bool = True) -> None:
+        super().__init__()
+        self._column = forms.column(*parts)
+        self._column.margins = (0, 6, 2, 0)
+        if stretch:
+            self._column.native.layout().addStretch()
+        self.setWidget(self._column.native)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+
+    def sizeHint(self) -> QSize:
+        return QSize(WIDTH, 300)
+
+    def minimumSizeHint(self) -> QSize:
+        content = self._column.native.minimumSizeHint().width()
+        return QSize(content + self.verticalScrollBar().sizeHint().width(), 60)
+
+
+class Panel(Container):
+    """A dock widget. What it hooks into the viewer through `listen` ends when it is closed."""
+
+    def __init__(self, viewer: napari.Viewer) -> None:
+        super().__init__(labels=False)
+        # napari's proxy would wrap our own objects too, as our name starts like its own.
+        self.viewer: napari.Viewer = getattr(viewer, "__wrapped__", viewer)
+        self.on_close = ExitStack()
+        self.runner = Runner()
+        self.on_close.callback(self.runner.abandon)
+        self.margins = (6, 4, 6, 4)
+        self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.native_parent_changed.connect(self._close_if_undocked)
+        on_close = self.on_close
+        self.native.destroyed.connect(lambda: on_close.close())
+        for event in self._layer_events():
+            # napari connects this one when it docks a widget, and never lets go.
+            self.on_close.callback(event.disconnect, self.reset_choices)
+        self.listen(self.viewer.events.theme, self._apply_theme)
+        self._apply_theme()
+
+    def lay_out(self, *parts: Widget | QWidget) -> None:
+        """Stack the parts. Put what may grow long in a `Scroller`, and the main button outside."""
+        self.native.layout().addWidget(forms.column(*parts).native)
+
+    def listen(self, event: Any, callback: Callable[[], Any]) -> None:
+        """Call back on a napari event or a psygnal signal, for as long as the panel is open."""
+
+        def relay(event: Any = None) -> None:
+            callback()
+
+        event.connect(relay)
+        self.on_close.callback(event.disconnect, relay)
+
+    def layer_choice(
+        self,
+        label: str,
+        tooltip: str,
+        accepts: Callable[[Layer], bool],
+        describe: Callable[[Layer], str] = lambda layer: layer.name,
+    ) -> ComboBox:
+        """A dropdown that follows the viewer's layers. Its value is None while it is empty."""
+
+        def choices(_: ComboBox) -> list[tuple[str, Layer]]:
+            seen: Counter[str] = Counter()
+            pairs = []
+            for layer in filter(accepts, self.viewer.layers):
+                name = describe(layer)
+                seen[name] += 1
+                pairs.append((name if seen[name] == 1 else f"{name} [{seen[name]}]", layer))
+            return pairs
+
+        box = forms.choice(label, tooltip, [])
+        box.choices = box._default_choices = choices
+        for event in self._layer_events():
+            self.listen(event, box.reset_choices)
+        return box
+
+    def _layer_events(self) -> list[Any]:
+        events = self.viewer.layers.events
+        return [events.inserted, events.removed, events.reordered, events.renamed]
+
+    def _close_if_undocked(self) -> None:
+        if self.native.parent() is None:
+            self.on_close.close()
+
+    def _apply_theme(self) -> None:
+        theme = get_theme(self.viewer.theme)
+        colors = {name: getattr(theme, name).as_hex() for name in ("current", "foreground")}
+        hint = "#a9b0b8" if theme.type == "dark" else "#66605e"
+        self.native.setStyleSheet(_STYLE.format(hint=hint, warning="#ff7a45", **colors))
