@@ -5,15 +5,16 @@ settles one bit of every pixel per cut, from the highest down.
 """
 
 import maxflow
-import numba
 import numpy as np
 
+from napari_mosaic.solver.compiled import finite_kernel
 from napari_mosaic.solver.fused import Fused
+from napari_mosaic.solver.primal_dual import AXIAL, DIAGONAL
 
 # Each unordered 8-neighbour pair, as the step from its first pixel, with Boykov and Kolmogorov's
 # weight.
 _STEPS = np.array([(0, 1), (1, 0), (1, 1), (1, -1)])
-_WEIGHTS = np.pi / 8 / np.hypot(*_STEPS.T)
+_WEIGHTS = np.array([AXIAL, AXIAL, DIAGONAL, DIAGONAL])
 # Capacities are whole multiples of βσ²/_UNITS, so sums are exact and ties always fall one way.
 _UNITS = 2.0**36
 _SWEEPS = 60
@@ -76,7 +77,7 @@ def _starting_flow(weight: np.ndarray, back: np.ndarray, capacities: np.ndarray)
     return np.rint(flow, out=flow)
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@finite_kernel
 def _relax(
     height: np.ndarray, give: np.ndarray, capacities: np.ndarray, flow: np.ndarray, sweeps: int
 ) -> None:
@@ -106,7 +107,7 @@ def _relax(
                     there[n] += extra[n] * give_there[n]
 
 
-@numba.njit(nogil=True, cache=True)
+@finite_kernel
 def _link(
     levels: np.ndarray,
     capacities: np.ndarray,
