@@ -1,0 +1,140 @@
+"""TIFF and CSV files for other programs. These writers do not guard inputs; `write` does."""
+
+import csv
+from collections.abc import Iterable, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from napari_mosaic.io.atomic import atomic_write
+from napari_mosaic.io.formats.tiff_metadata import RESTORED, SHOTS
+from napari_mosaic.io.sources import PathLike
+from napari_mosaic.io.stack import blocks
+from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.solver.restoration import Restoration
+
+_UNLIT = "Pixels that are exactly 0 were lit by no dome, and were not measured."
+# A classic TIFF ends at 4 GB, and each page takes up to about 256 bytes beside its pixels.
+_CLASSIC_TIFF_BYTES = 2**32 - 2**25
+
+
+def exported_image(result: Restoration) -> np.ndarray:
+    """The image as float32, with 0 where it is only filled in."""
+    return np.where(result.lit, result.image, 0).astype(np.float32)
+
+
+def write_image(path: PathLike, image: np.ndarray, acquisition: Acquisition) -> None:
+    _write_restored(path, [image], image.shape, acquisition)
+
+
+def write_movie(
+    path: PathLike,
+    images: Iterable[np.ndarray],
+    count: int,
+    shape: tuple[int, int],
+    acquisition: Acquisition,
+) -> None:
+    """Write `count` images as they come, as a float32 ImageJ time series."""
+    _write_restored(path, images, (count, *shape), acquisition)
+
+
+def _write_restored(
+    path: PathLike, images: Iterable[np.ndarray], shape: tuple[int, ...], acquisition: Acquisition
+) -> None:
+    with atomic_write(path) as temporary:
+        tifffile.imwrite(
+            temporary,
+            (np.asarray(image, np.float32) for image in images),
+            shape=shape,
+            dtype=np.float32,
+            imagej=True,
+            # ImageJ's own way past 4 GB: one page that describes them all.
+            truncate=_outgrows_tiff(shape, 4),
+            software=RESTORED,
+            **_scale(acquisition, {"axes": "TYX"[-len(shape) :], "Info": _UNLIT}),
+        )
+
+
+def write_shots(temporary: Path, acquisition: Acquisition) -> None:
+    """The shots as a stack, in their own type. The caller makes this atomic, with the table."""
+    shape, dtype = acquisition.shots.shape, np.dtype(acquisition.shots.dtype).newbyteorder("=")
+    dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    frames = chain.from_iterable(blocks(acquisition.shots))
+    tifffile.imwrite(
+        temporary,
+        (frame.astype(dtype, copy=False) for frame in frames),
+        shape=shape,
+        dtype=dtype,
+        photometric="minisblack",
+        bigtiff=_outgrows_tiff(shape, dtype.itemsize),
+        software=SHOTS,
+        **_scale(acquisition, {"field_shape": acquisition.shape}),
+    )
+
+
+def _outgrows_tiff(shape: tuple[int, ...], itemsize: int) -> bool:
+    pages = shape[0] if len(shape) > 2 else 1
+    return pages * (shape[-2] * shape[-1] * itemsize + 256) > _CLASSIC_TIFF_BYTES
+
+
+def _scale(acquisition: Acquisition, metadata: dict[str, Any]) -> dict[str, Any]:
+    """tifffile's arguments for the pixel size, beside other metadata."""
+    if acquisition.pixel_size is None:
+        return {"metadata": metadata}
+    rows, cols = acquisition.pixel_size
+    # ImageJ's description is ASCII, with Java's escapes.
+    unit = "".join(c if " " <= c <= "~" else f"\\u{ord(c):04X}" for c in acquisition.pixel_unit)
+    return {
+        "resolution": (1 / cols, 1 / rows),
+        "resolutionunit": "NONE",
+        "metadata": metadata | ({"unit": unit} if unit else {}),
+    }
+
+
+def shot_columns(acquisition: Acquisition) -> dict[str, Any]:
+    """What an acquisition knows about each shot, under a shot table's names."""
+    columns: dict[str, Any] = {"shot": np.arange(len(acquisition))}
+    for names, values in (
+        (("row", "col"), acquisition.centers),
+        (("scanner y", "scanner x"), acquisition.commands),
+        (("top", "left"), acquisition.origins),
+    ):
+        if values is not None:
+            columns |= dict(zip(names, values.T, strict=True))
+    for name, values in (("radius", acquisition.radius), ("energy", acquisition.energies)):
+        if values is not None:
+            columns[name] = values
+    return columns
+
+
+def write_shot_table(path: PathLike, columns: Mapping[str, Any]) -> None:
+    """Write columns such as row, col and radius. A single number stands for every shot."""
+    write_csv(path, dict(zip(columns, np.broadcast_arrays(*columns.values()), strict=True)))
+
+
+def write_dome_table(path: PathLike, result: Restoration) -> None:
+    write_csv(path, {"shot": np.arange(len(result.columns["row"])), **result.columns})
+
+
+def write_csv(path: PathLike, columns: Mapping[str, Iterable[Any]]) -> None:
+    """Write a table in which no text can be taken for a spreadsheet's formula."""
+    cells = [[_cell(value) for value in chain([name], values)] for name, values in columns.items()]
+    # Excel needs the byte-order mark to read anything but ASCII as UTF-8.
+    encoding = "utf-8" if all(all(map(str.isascii, column)) for column in cells) else "utf-8-sig"
+    with (
+        atomic_write(path) as temporary,
+        temporary.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
+    ):
+        csv.writer(file).writerows(zip(*cells, strict=True))
+
+
+def _cell(value: object) -> str:
+    if value is None or isinstance(value, int | float | np.number | np.bool_):
+        return "" if value is None or value != value else str(value)
+    text = str(value)
+    return (
+        f"'{text}" if text.lstrip().startswith(tuple("=+-@")) or text[:1] in tuple("\t\r") else text
+    )

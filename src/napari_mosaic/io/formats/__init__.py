@@ -1,0 +1,1 @@
+"""One reader per format. Each has `open_frames(path, array) -> Frames` and loads on first use."""

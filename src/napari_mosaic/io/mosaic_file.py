@@ -1,0 +1,153 @@
+"""The .mosaic file. docs/mosaic-format.md describes it."""
+
+import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from napari_mosaic.io import records
+from napari_mosaic.io.atomic import atomic_write
+from napari_mosaic.io.errors import file_error, reading
+from napari_mosaic.io.file_stacks import stamp_of
+from napari_mosaic.io.formats.frames import check_file
+from napari_mosaic.io.formats.hdf5 import dataset_stack
+from napari_mosaic.io.guard import same_file
+from napari_mosaic.io.sources import PathLike, as_paths
+from napari_mosaic.io.stack import LazyStack, blocks
+from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.solver.restoration import Restoration
+
+FORMAT = "napari-mosaic"
+VERSION = 1
+
+
+class MosaicFile(NamedTuple):
+    acquisition: Acquisition
+    result: Restoration | None
+    view: dict[str, Any] | None
+
+
+def read_mosaic(path: PathLike) -> MosaicFile:
+    """Everything in a .mosaic file. The shots stay on disk until they are needed."""
+    [path] = as_paths(path)
+    with opened(path) as file:
+        return MosaicFile(_acquisition(path, file), *_result_and_view(path, file))
+
+
+def read_acquisition(path: Path) -> Acquisition:
+    with opened(path) as file:
+        return _acquisition(path, file)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[h5py.File]:
+    """A .mosaic file of a version that this release knows."""
+    check_file(path)
+    with reading(path):
+        if not h5py.is_hdf5(path):
+            raise file_error(path, "not a .mosaic file, or a damaged one")
+        with h5py.File(path, "r") as file:
+            if str(file.attrs.get("format")) != FORMAT:
+                raise file_error(path, "an HDF5 file, but no .mosaic file: name it .h5 to read it")
+            if file.attrs["version"] > VERSION:
+                raise file_error(
+                    path,
+                    f"it is in version {file.attrs['version']} of the format, and this release "
+                    f"reads up to version {VERSION}: update napari-mosaic",
+                )
+            yield file
+
+
+def _acquisition(path: Path, file: h5py.File) -> Acquisition:
+    group = records.member(path, file, "acquisition")
+    shots = _SavedShots(path, group)
+    return records.load(path, group, Acquisition, shots=shots, source=str(path))
+
+
+def _result_and_view(path: Path, file: h5py.File) -> tuple[Restoration | None, Any]:
+    group = records.member(path, file, "result")
+    result = None if group is None else records.load(path, group, Restoration)
+    return result, json.loads(file.attrs.get("view", "null"))
+
+
+class _SavedShots(LazyStack):
+    """The shots in a .mosaic file, which stay readable when the file is saved again."""
+
+    def __init__(self, path: Path, group: h5py.Group) -> None:
+        data = records.member(path, group, "shots")
+        self.path, self.checksum = path.absolute(), data.attrs.get("crc32")
+        self.first_source = json.loads(group.attrs.get("source", '""'))
+        self.current = stamp_of(path.stat()), dataset_stack(self.path, data)
+        super().__init__(data.shape, data.dtype)
+        self.files = (self.path,)
+
+    def stack(self) -> LazyStack:
+        with reading(self.path):
+            if stamp_of(self.path.stat()) != self.current[0]:
+                with opened(self.path) as file:
+                    now = _SavedShots(self.path, records.member(self.path, file, "acquisition"))
+                if (now.checksum, now.shape, now.dtype) != (self.checksum, self.shape, self.dtype):
+                    raise file_error(self.path, "it now holds other shots: open it again")
+                self.current = now.current
+        return self.current[1]
+
+    def fill(self, indices: np.ndarray, out: np.ndarray) -> None:
+        # If the file is saved during the read, the frames may have moved: read them again.
+        while True:
+            stack = self.stack()
+            try:
+                stack.fill(indices, out)
+            except MosaicError:
+                if self.stack() is stack:
+                    raise
+            else:
+                if self.stack() is stack:
+                    return
+
+
+def is_saved_in(acquisition: Acquisition, path: Path) -> bool:
+    """Whether an acquisition's shots are all those of this .mosaic file."""
+    return isinstance(acquisition.shots, _SavedShots) and same_file(acquisition.shots.path, path)
+
+
+def write_mosaic(
+    path: Path, acquisition: Acquisition, result: Restoration | None, view: dict[str, Any] | None
+) -> None:
+    """Saved onto its own file, an acquisition keeps the result and view that are not given."""
+    if is_saved_in(acquisition, path) and (result is None or view is None):
+        with opened(path) as file:
+            saved_result, saved_view = _result_and_view(path, file)
+        # A view describes its result, so it goes when another result comes.
+        if result is None:
+            result, view = saved_result, saved_view if view is None else view
+        elif saved_result is not None and np.array_equal(saved_result.image, result.image):
+            view = saved_view
+    values = records.values_of(acquisition)
+    shots = values.pop("shots")
+    if isinstance(shots, _SavedShots):
+        values["source"] = shots.first_source
+    with (
+        atomic_write(path) as temporary,
+        h5py.File(temporary, "w", libver=("v108", "v110")) as file,
+    ):
+        file.attrs.update(format=FORMAT, version=VERSION, writer=version("napari-mosaic"))
+        if view is not None:
+            file.attrs["view"] = records.to_json(view)
+        records.store(file, {"acquisition": values, "result": result})
+        _store_shots(file["acquisition"], shots)
+
+
+def _store_shots(group: h5py.Group, shots: Any) -> None:
+    data = group.create_dataset("shots", shots.shape, np.dtype(shots.dtype).newbyteorder("="))
+    start = checksum = 0
+    for block in blocks(shots):
+        data[start : start + len(block)] = block
+        start, checksum = start + len(block), zlib.crc32(block.data, checksum)
+    data.attrs["crc32"] = checksum

@@ -1,0 +1,126 @@
+"""Reading an acquisition, as every interface calls it."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_mosaic.io.errors import file_error
+from napari_mosaic.io.formats.frames import open_frames
+from napari_mosaic.io.run import Run, gather
+from napari_mosaic.io.sources import PathLike, Source, as_paths, entries
+from napari_mosaic.io.stack import LazyStack, mean_frame
+from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, SUFFIXES
+from napari_mosaic.model.acquisition import Acquisition
+
+
+def read(path: Source, array: str | int | None = None) -> Acquisition:
+    """Read the frames of a file, a folder or a list of files, with their shot table.
+
+    Parameters
+    ----------
+    path
+        A list may hold the shot table too, and a shot table alone finds its frames.
+    array
+        The variable, or the sensor's region, in a file that has several.
+    """
+    paths = as_paths(path)
+    if is_mosaic(paths):
+        from napari_mosaic.io.mosaic_file import read_acquisition
+
+        return read_acquisition(paths[0])
+    run = gather(paths, None if array is None else str(array))
+    return acquisition_of(run, run.frames.stack)
+
+
+def is_mosaic(paths: list[Path]) -> bool:
+    return len(paths) == 1 and paths[0].suffix.lower() == MOSAIC_SUFFIX and not paths[0].is_dir()
+
+
+def read_image(path: PathLike, array: str | None = None, average: bool = False) -> np.ndarray:
+    """One 2-D image, with its values as stored and colour as grey.
+
+    A stack is refused, unless `average` asks for its mean.
+    """
+    [file] = as_paths(path)
+    stack = read(file, array).shots if file.is_dir() else open_frames(file, array).stack
+    if len(stack) == 1:
+        return stack[0]
+    if not average:
+        raise file_error(file, f"it is a stack of {len(stack):,} frames, not a single image")
+    return mean_frame(stack)
+
+
+def region_names(path: PathLike) -> tuple[str, ...]:
+    """The values of `array` for an SPE file with several regions. `read` takes the first."""
+    [file] = as_paths(path)
+    return open_frames(file).choices if file.suffix.lower() == ".spe" else ()
+
+
+def input_files(acquisition: Acquisition) -> tuple[Path, ...]:
+    """Every file that an acquisition was read from: frames, shot table, dark frame, flat field."""
+    if isinstance(acquisition.shots, LazyStack) and acquisition.shots.files:
+        return acquisition.shots.files
+    # The shots were loaded or changed since, so only the source is still known.
+    source = Path(acquisition.source)
+    if acquisition.source and source.is_dir():
+        return tuple(path for path in entries(source) if path.suffix.lower() in SUFFIXES)
+    return (source, source.with_suffix(".csv")) if source.is_file() else ()
+
+
+def acquisition_of(run: Run, shots: LazyStack) -> Acquisition:
+    """`shots`, which are all or some of a run's frames, with the run's table and references."""
+    frames, table = run.frames, run.table
+    if table and table.length != len(shots):
+        repeats = len(shots) % table.length == 0 and table.length > 1
+        raise file_error(
+            table.path,
+            f"the shot table has {table.length:,} rows, but {run.source.name} has "
+            f"{len(shots):,} frames" + "; if it is a recording, open it as one" * repeats,
+        )
+    shots.files = run.files
+    fields: dict[str, Any] = dict(table.fields) if table else {}
+    if "radius" in fields and np.ptp(fields["radius"]) == 0:
+        fields["radius"] = fields["radius"][0]
+    # Some cameras declare 12 bits and shift them to the top of 16.
+    declared = frames.full_scale is not None and shots[0].max() <= frames.full_scale
+    acquisition = Acquisition(
+        shots,
+        shape=frames.field_shape if "origins" in fields else None,
+        pixel_size=frames.pixel_size,
+        pixel_unit=frames.pixel_unit,
+        full_scale=frames.full_scale if declared else None,
+        source=str(run.source),
+        notes=run.notes + frames.notes + (table.notes if table else ()),
+        **fields,
+    )
+    return _with_references(acquisition, run)
+
+
+def _with_references(acquisition: Acquisition, run: Run) -> Acquisition:
+    found = {"dark": run.frames.dark, "flat": run.frames.flat, **run.references}
+    stacks = {kind: stack for kind, stack in found.items() if stack is not None}
+    if not stacks:
+        return acquisition
+    images: dict[str, Any] = {}
+    notes, shape = [], acquisition.shape
+    for kind, stack in stacks.items():
+        name = "dark frame" if kind == "dark" else "flat field"
+        # Beside thumbnails, a reference that covers them all gives the field's size.
+        covers = acquisition.origins is not None and np.all(
+            np.greater_equal(stack.shape[1:], shape)
+        )
+        if stack.shape[1:] == shape or (covers and not images):
+            images[kind], shape = mean_frame(stack), stack.shape[1:]
+            count = f", the mean of {len(stack):,}" if len(stack) > 1 else ""
+            notes.append(f"Took the {name} that came with the shots{count}.")
+        else:
+            notes.append(f"Skipped the {name}: it is {stack.shape[1:]}, and the field {shape}.")
+    # A flat field in floating point, or below the dark level, has been processed already.
+    if len(images) == 2 and stacks["flat"].dtype == acquisition.shots.dtype:
+        lit = images["flat"] - images["dark"]
+        if np.nanmedian(lit) > 0:
+            images["flat"] = lit
+            notes.append("Subtracted the dark frame from the flat field.")
+    return replace(acquisition, shape=shape, notes=acquisition.notes + tuple(notes), **images)

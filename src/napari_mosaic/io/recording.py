@@ -1,0 +1,106 @@
+"""A sequence of mosaics in one long stack."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, overload
+
+import numpy as np
+
+from napari_mosaic.io.reading import acquisition_of, is_mosaic, read
+from napari_mosaic.io.run import gather
+from napari_mosaic.io.sources import Source, as_paths
+from napari_mosaic.io.stack import LazyStack, PickedStack
+from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.errors import refusal
+
+_PER_SHOT = ("origins", "centers", "radius", "commands", "energies")
+
+
+@dataclass(frozen=True, eq=False)
+class Recording(Sequence[Acquisition]):
+    """Mosaics that are made, and read, when they are asked for.
+
+    `shots` is the whole stack. Every mosaic is like the `first`, but for the `Acquisition` fields
+    in `varying`, which have a row for each frame of the recording.
+    """
+
+    shots: Any
+    first: Acquisition
+    varying: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return int(self.shots.shape[0]) // len(self.first)
+
+    @overload
+    def __getitem__(self, index: int) -> Acquisition: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Acquisition]: ...
+    def __getitem__(self, index: int | slice) -> Acquisition | list[Acquisition]:
+        if isinstance(index, slice):
+            return [self[number] for number in range(len(self))[index]]
+        start = range(len(self))[index] * len(self.first)
+        return _cut(self.first, self.shots, self.varying, start, len(self.first))
+
+
+def read_recording(
+    path: Source, shots_per_mosaic: int | None = None, array: str | None = None
+) -> Recording:
+    """Read a recording. Its shot table has a row for each frame, or for each shot of a mosaic.
+
+    Without `shots_per_mosaic`, a mosaic is as long as the table, if that is shorter than the
+    stack; or else a 4-D array's second axis, or a file of a folder of stacks.
+    """
+    paths = as_paths(path)
+    if is_mosaic(paths):
+        return cut_recording(read(paths), shots_per_mosaic)
+    run = gather(paths, array)
+    stack, table = run.frames.stack, run.table
+    if table is None or table.length == len(stack):
+        length = run.frames.mosaic_length if shots_per_mosaic is None else shots_per_mosaic
+        return cut_recording(acquisition_of(run, stack), length)
+    length = run.frames.mosaic_length if shots_per_mosaic is None else shots_per_mosaic
+    if length is None and len(stack) % table.length == 0:
+        length = table.length
+    if length != table.length or table.length > len(stack):
+        mosaics = (
+            f" in mosaics of {length:,}" if length else ", which is no whole number of mosaics"
+        )
+        raise refusal(
+            str(table.path),
+            f"the shot table has {table.length:,} rows, but the recording has "
+            f"{len(stack):,} frames{mosaics}",
+        )
+    stack.files = run.files
+    first = acquisition_of(run, PickedStack(stack, np.arange(table.length)))
+    return Recording(stack, _noting_rest(first, len(stack)))
+
+
+def cut_recording(acquisition: Acquisition, shots_per_mosaic: int | None) -> Recording:
+    """A long acquisition as mosaics of `shots_per_mosaic` shots."""
+    if shots_per_mosaic is None:
+        raise acquisition.refusal("give the number of shots per mosaic: the file does not say")
+    if not 1 <= shots_per_mosaic <= len(acquisition):
+        raise acquisition.refusal(
+            f"its {len(acquisition):,} frames make no mosaic of {shots_per_mosaic:,} shots"
+        )
+    values = {name: getattr(acquisition, name) for name in _PER_SHOT}
+    varying = {name: rows for name, rows in values.items() if np.ndim(rows)}
+    first = _cut(acquisition, acquisition.shots, varying, 0, shots_per_mosaic)
+    return Recording(acquisition.shots, _noting_rest(first, len(acquisition)), varying)
+
+
+def _cut(
+    like: Acquisition, shots: Any, varying: dict[str, np.ndarray], start: int, length: int
+) -> Acquisition:
+    span = slice(start, start + length)
+    rows: dict[str, Any] = {name: values[span] for name, values in varying.items()}
+    lazy = isinstance(shots, LazyStack)
+    part = PickedStack(shots, np.arange(span.start, span.stop)) if lazy else shots[span]
+    return replace(like, shots=part, truth=like.truth if length == len(like) else None, **rows)
+
+
+def _noting_rest(first: Acquisition, frames: int) -> Acquisition:
+    if frames % len(first) == 0:
+        return first
+    note = f"Left out the last {frames % len(first):,} frames, which make no whole mosaic."
+    return replace(first, notes=(*first.notes, note))

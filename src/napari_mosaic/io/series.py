@@ -1,0 +1,128 @@
+"""Telling the shots from the other files in a folder, and joining them into one stack."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from napari_mosaic.io.errors import AmbiguousArray, file_error
+from napari_mosaic.io.formats.frames import Frames, open_frames
+from napari_mosaic.io.names import Role, family, is_numbered, plain_role, role
+from napari_mosaic.io.sources import stem
+from napari_mosaic.io.stack import JoinedStack, LazyStack
+from napari_mosaic.io.suffixes import FORMATS
+from napari_mosaic.model.errors import MosaicError
+
+
+@dataclass
+class Opened:
+    """Files, each opened once. One that cannot be read is refused only if it is needed."""
+
+    array: str | None
+    _files: dict[Path, Frames | MosaicError] = field(default_factory=dict)
+
+    def __getitem__(self, path: Path) -> Frames:
+        frames = self.attempt(path)
+        if isinstance(frames, MosaicError):
+            raise frames
+        return frames
+
+    def attempt(self, path: Path) -> Frames | MosaicError:
+        if path not in self._files:
+            try:
+                array = None if plain_role(stem(path)) else self.array
+                self._files[path] = open_frames(path, array)
+            except MosaicError as error:
+                self._files[path] = error
+        return self._files[path]
+
+    def count(self, path: Path) -> int:
+        """A file's frames, or the fewest that it may have if it cannot be read."""
+        frames = self.attempt(path)
+        if isinstance(frames, Frames):
+            return len(frames.stack)
+        return 2 if isinstance(frames, AmbiguousArray) else 1
+
+    def kind(self, path: Path) -> tuple | None:
+        frames = self.attempt(path)
+        return (frames.stack.shape[1:], frames.stack.dtype) if isinstance(frames, Frames) else None
+
+    def is_export(self, path: Path) -> bool:
+        frames = self.attempt(path)
+        return isinstance(frames, Frames) and frames.restored
+
+
+def roles_of(files: list[Path], opened: Opened) -> dict[Path, Role]:
+    """The dark frames and flat fields. A series such as "dark_room_1" is shots if it is the main
+    one, and so is anything that is all there is.
+    """
+    roles = {path: kind for path in files if (kind := role(stem(path)))}
+    if roles:
+        main = _most_frames(((family(stem(path)), path) for path in files), opened)[0]
+        roles = {
+            path: kind
+            for path, kind in roles.items()
+            if plain_role(stem(path)) or family(stem(path)) != main
+        }
+    return roles if len(roles) < len(files) else {}
+
+
+def _most_frames(labelled: Iterable[tuple[str, Path]], opened: Opened) -> tuple[str, float]:
+    """The label with the most frames, and its share of them all."""
+    counts = Counter[str]()
+    for label, path in labelled:
+        counts[label] += opened.count(path)
+    label, count = counts.most_common(1)[0]
+    return label, count / counts.total()
+
+
+def main_series(files: list[Path], opened: Opened) -> list[Path]:
+    """The shots among a folder's files: not previews, second copies or stray images."""
+    rank = {suffix: place for place, suffix in enumerate(FORMATS)}
+    best = {stem(path): path for path in sorted(files, key=lambda p: -rank[p.suffix.lower()])}
+    copies = {path for path in files if opened.count(path) <= opened.count(best[stem(path)])}
+    files = [path for path in files if best[stem(path)] == path or path not in copies]
+    name, share = _most_frames(((family(stem(path)), path) for path in files), opened)
+    members = [path for path in files if family(stem(path)) == name] if share > 0.5 else files
+    main_format = _most_frames(((FORMATS[path.suffix.lower()], path) for path in members), opened)
+    model = next(path for path in members if FORMATS[path.suffix.lower()] == main_format[0])
+
+    def belongs(path: Path) -> bool:
+        same_format = FORMATS[path.suffix.lower()] == main_format[0]
+        alike = opened.kind(path) == opened.kind(model)
+        if share <= 0.5 or family(stem(path)) == name:
+            return same_format or (alike and share > 0.5)
+        # A damaged file may be a shot or the only stack, so it is kept, to be refused.
+        damaged = opened.kind(path) is None
+        return same_format and (damaged or (alike and is_numbered(stem(path))))
+
+    return [path for path in files if belongs(path)]
+
+
+def join(files: list[Path], opened: Opened) -> Frames:
+    """Files as one stack. What the first says about its frames holds for all."""
+    parts = [opened[path] for path in files]
+    if len(parts) == 1:
+        return parts[0]
+    kinds = [opened.kind(path) for path in files]
+    usual = kinds.index(Counter(kinds).most_common(1)[0][0])
+    for path, kind, part in zip(files, kinds, parts, strict=True):
+        if kind != kinds[usual]:
+            raise file_error(
+                path,
+                f"its frames are {_size(part.stack)}, but those of {files[usual].name} are "
+                f"{_size(parts[usual].stack)}; all frames must have one size and type",
+            )
+    lengths = {part.mosaic_length or len(part.stack) for part in parts}
+    scales = {part.full_scale for part in parts}
+    return replace(
+        parts[0],
+        stack=JoinedStack([part.stack for part in parts]),
+        full_scale=scales.pop() if len(scales) == 1 else None,
+        mosaic_length=max(lengths) if len(lengths) == 1 and max(lengths) > 1 else None,
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
+
+
+def _size(stack: LazyStack) -> str:
+    return f"{stack.shape[1]}×{stack.shape[2]} {stack.dtype}"

@@ -1,0 +1,173 @@
+"""Which files belong together, and which may be opened on their behalf."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PureWindowsPath
+
+from napari_mosaic.io.errors import AmbiguousArray, file_error, reading
+from napari_mosaic.io.formats.frames import open_frames
+from napari_mosaic.io.names import natural_key, plain_role
+from napari_mosaic.io.suffixes import (
+    FORMATS,
+    FRAME_SUFFIXES,
+    MOSAIC_SUFFIX,
+    TABLE_SUFFIXES,
+    TIFF_SUFFIXES,
+)
+from napari_mosaic.model.errors import MosaicError
+
+PathLike = str | os.PathLike[str]
+Source = PathLike | Sequence[PathLike]
+FOLDER_TABLE = "shots"
+
+
+def as_paths(source: Source) -> list[Path]:
+    given = [source] if isinstance(source, str | os.PathLike) else source
+    return list(dict.fromkeys(Path(path).expanduser() for path in given))
+
+
+def stem(path: Path) -> str:
+    return path.stem.removesuffix(".ome").removesuffix(".OME")
+
+
+def is_hidden(path: Path) -> bool:
+    """Files that the system or an open spreadsheet leaves beside the data."""
+    return path.name.startswith((".", "~$")) or path.name.lower() in ("thumbs.db", "desktop.ini")
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES
+
+
+def is_export(path: Path) -> bool:
+    """Whether a file is an image that we restored."""
+    if path.suffix.lower() not in TIFF_SUFFIXES or not path.is_file():
+        return False
+    from napari_mosaic.io.formats import tiff
+
+    return tiff.software(path) == tiff.RESTORED
+
+
+def is_data_file(path: Path) -> bool:
+    """Whether a file holds shots, and no dark frame, flat field or restored image."""
+    readable = path.suffix.lower() in FRAME_SUFFIXES and not is_hidden(path)
+    return readable and not plain_role(stem(path)) and not is_export(path)
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder shows, in natural order."""
+    with reading(folder):
+        names = sorted((entry.name for entry in os.scandir(folder)), key=natural_key)
+    return [path for name in names if not is_hidden(path := folder / name)]
+
+
+def check_inside(path: Path, *folders: Path) -> None:
+    """Refuse a file that nobody named and that is a link out of the acquisition's folder."""
+    target = Path(os.path.realpath(path))
+    if not any(target.is_relative_to(os.path.realpath(folder)) for folder in folders):
+        raise file_error(path, "it links to a place outside the acquisition's folder")
+
+
+def tables_named(folder: Path, *stems: str) -> list[Path]:
+    """The tables in a folder that have one of these names, in any letter case, best first."""
+    wanted = [_folded(name + suffix) for name in stems for suffix in TABLE_SUFFIXES]
+    try:
+        names = [entry.name for entry in os.scandir(folder) if _folded(entry.name) in wanted]
+    except OSError:
+        names = [name + ".csv" for name in stems if os.path.lexists(folder / f"{name}.csv")]
+    exact = {name + suffix for name in stems for suffix in TABLE_SUFFIXES}
+    names.sort(key=lambda name: (wanted.index(_folded(name)), name not in exact))
+    return [folder / name for name in names]
+
+
+def own_tables(path: Path) -> list[Path]:
+    """`run.csv` for `run.tif`."""
+    return tables_named(path.parent, stem(path), path.stem)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def locate(names: Iterable[str], table: Path, folder: Path, known: list[Path]) -> list[Path | None]:
+    """The files that a table names, among the `known` ones or else under `folder`.
+
+    Letter case, the suffix and the folders of the computer that wrote the table may differ.
+    """
+    index: dict[str, Path] = {}
+    for key in (lambda path: path.name, lambda path: _folded(path.name), _folded_stem):
+        index = {key(path): path for path in reversed(known)} | index
+    found: list[Path | None] = []
+    for name in names:
+        written = PureWindowsPath(name.removeprefix("'"))
+        path = folder / written.as_posix()
+        foreign = written.drive and not Path(name).is_absolute()
+        inside = Path(os.path.abspath(path)).is_relative_to(os.path.abspath(folder))  # noqa: PTH100
+        if not (foreign or inside) or "\0" in name:
+            raise file_error(table, f"it names {name!r}, outside the acquisition's folder")
+        if len(written.parts) > 1 and not foreign and os.path.lexists(path):
+            check_inside(path, folder)
+            found.append(path)
+        else:
+            found.append(index.get(written.name) or index.get(_folded(written.name)))
+    return found
+
+
+def _folded_stem(path: Path) -> str:
+    return _folded(stem(path))
+
+
+def group_paths(paths: Source) -> list[list[Path]]:
+    """Sort files that were dropped together into acquisitions, each a list for `read`.
+
+    Single frames in one folder are one acquisition, and every stack is one, with its table.
+    """
+    groups: list[list[Path]] = []
+    loose = defaultdict(list)
+    for path in sorted(as_paths(paths), key=natural_key):
+        if path.is_dir() or path.suffix.lower() == MOSAIC_SUFFIX:
+            groups.append([path])
+        else:
+            loose[path.parent].append(path)
+    for files in loose.values():
+        groups += _group_neighbours(files)
+    return groups
+
+
+def _group_neighbours(files: list[Path]) -> list[list[Path]]:
+    data = [path for path in files if path.suffix.lower() in FORMATS and not is_hidden(path)]
+    shared = [path for path in data if plain_role(stem(path))]
+    data = [path for path in data if not plain_role(stem(path))]
+    tables = [path for path in files if is_table(path) and not is_hidden(path)]
+    if not data:
+        return [[table, *shared] for table in tables] or [files]
+    # Files of one series and size are alike, so one of them answers for the others.
+    kinds: dict[tuple[str, int], bool] = {}
+    runs = defaultdict(list)
+    for path in data:
+        kind = (re.sub(r"\d+", "", path.name), path.stat().st_size if path.exists() else 0)
+        kinds[kind] = kinds[kind] if kind in kinds else _is_stack(path)
+        runs[_run_name(path) if kinds[kind] else None].append(path)
+    if len(runs) == 1:
+        return [files]
+    owners = {_folded_stem(path): run for run, members in runs.items() for path in members}
+    for table in tables:
+        owner = owners.get(_folded_stem(table))
+        if owner in runs:
+            runs[owner].append(table)
+    return [members + shared for members in runs.values()]
+
+
+def _is_stack(path: Path) -> bool:
+    try:
+        return len(open_frames(path).stack) > 1
+    except MosaicError as error:
+        return isinstance(error, AmbiguousArray)
+
+
+def _run_name(path: Path) -> str:
+    """Micro-Manager carries a long stack on in files numbered _1, _2 and so on."""
+    return re.sub(r"(NDTiffStack|MMStack.*?)_\d+(?=\.)", r"\1", path.name)

@@ -1,0 +1,1 @@
+"""Shot tables, as spreadsheets and lab programs save them."""

@@ -1,0 +1,137 @@
+"""From a table's text to its header and its rows of cells."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from napari_mosaic.io.errors import file_error, reading
+from napari_mosaic.io.formats.frames import check_file
+from napari_mosaic.io.tables.headers import Column, meaning
+from napari_mosaic.io.tables.numbers import is_number
+
+MAX_TABLE_BYTES = 1 << 30
+
+# Where two fit the header alike, the first is taken: a lone column may have decimal commas.
+_SEPARATORS = ";\t,| "
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
+_HEADER_WITHIN = 200
+_SUMMARY = re.compile(r"\W*(grand )?(totals?|sum|summe|gesamt|mean|average|avg)\W*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table's data rows, each with its line number. `columns` are the known ones, by place."""
+
+    separator: str
+    header: list[str]
+    columns: dict[int, Column]
+    lines: list[int]
+    rows: list[list[str]]
+
+    def column(self, place: int) -> list[str]:
+        return [row[place].strip() if place < len(row) else "" for row in self.rows]
+
+
+def read_cells(path: Path) -> Cells | None:
+    """The table in a file; None if no line of it names a column of a shot table."""
+    check_file(path)
+    with reading(path):
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise file_error(path, f"it is larger than the limit of {MAX_TABLE_BYTES:,} bytes")
+        text = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=10).best()
+        if text is None:
+            raise file_error(path, "it is not a text file")
+        lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", str(text))
+        found = _find_header(lines[:_HEADER_WITHIN])
+        if found is None:
+            _refuse_bare_numbers(path, lines)
+            return None
+        return _body(path, lines, *found)
+
+
+def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    if separator == " ":
+        lines = [line.strip() for line in lines]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        yield reader.line_num, row
+
+
+def _known(header: list[str]) -> dict[int, Column]:
+    return {place: column for place, name in enumerate(header) if (column := meaning(name))}
+
+
+def _find_header(lines: list[str]) -> tuple[int, str, list[str]] | None:
+    """The line, separator and cells that name the most known columns."""
+    best, found = (0, False), None
+    for number, line in enumerate(lines):
+        if not re.search(r"[^\W\d_]", line) or len(line) > 10_000:
+            continue
+        below = [row for row in islice(lines, number + 1, None) if re.search(r"\d", row)][:2]
+        for separator in _SEPARATORS:
+            [(_, header)] = _split([line.lstrip("#%").lstrip(" ") or " "], separator)
+            known = _known(header)
+            if not known or any(map(is_number, header)):
+                continue
+            # A title such as "Energy" stands above other text, and a header above its numbers.
+            rows = [row for _, row in _split(below, separator)]
+            fits = any(_is_data(row, known) and len(row) >= len(header) - 1 for row in rows)
+            if separator == " " and not (fits and len(rows[-1]) == len(header)):
+                continue
+            score = (len(known), fits)
+            if score > best or (score == best and found and found[0] < number and not fits):
+                best, found = score, (number, separator, header)
+    return found
+
+
+def _is_data(row: list[str], columns: dict[int, Column]) -> bool:
+    """Whether a known column holds a value here. Titles, units and footnotes hold none."""
+    numeric = [place for place, column in columns.items() if column.quantity != "file"]
+    if numeric:
+        return any(place < len(row) and is_number(row[place]) for place in numeric)
+    return any(place < len(row) and re.search(r"[.\d]", row[place]) for place in columns)
+
+
+def _refuse_bare_numbers(path: Path, lines: list[str]) -> None:
+    first = next((line for line in lines if line.strip()), "")
+    if all(is_number(cell) for cell in re.split(r'[\s;,|"]+', first) if cell):
+        raise file_error(path, "it has no header: name its columns, as in row,col,radius")
+
+
+def _body(path: Path, lines: list[str], start: int, separator: str, header: list[str]) -> Cells:
+    columns = _known(header)
+    rows = [
+        (start + 1 + line, row)
+        for line, row in _split(lines[start + 1 :], separator)
+        if (text := "".join(row).strip()) and not (text[0] == "#" and not _is_data(row, columns))
+    ]
+    if rows and _are_units(rows[0][1], columns):
+        units = dict(enumerate(rows.pop(0)[1]))
+        header = [f"{name} ({units.get(at, '').strip(' ()[]')})" for at, name in enumerate(header)]
+        header = [name.removesuffix(" ()") for name in header]
+        columns = _known(header)
+    while rows and _is_footer(rows[-1][1], columns):
+        rows.pop()
+    for line, row in rows:
+        if len(row) > len(header) and "".join(row[len(header) :]).strip():
+            raise file_error(
+                path,
+                f"line {line} has {len(row)} cells, but the header names {len(header)} columns; "
+                "decimal commas need semicolons between the cells",
+            )
+    return Cells(separator, header, columns, [line for line, _ in rows], [row for _, row in rows])
+
+
+def _are_units(row: list[str], columns: dict[int, Column]) -> bool:
+    return not _is_data(row, columns) and not any(re.search(r"\.\w{3}", cell) for cell in row)
+
+
+def _is_footer(row: list[str], columns: dict[int, Column]) -> bool:
+    filled = [cell for cell in row if cell.strip()]
+    remark = len(filled) == 1 and not _is_data(row, columns) and " " in filled[0].strip()
+    return remark or any(map(_SUMMARY.fullmatch, filled))

@@ -1,0 +1,94 @@
+"""What a column's name means."""
+
+import math
+import re
+import unicodedata
+from typing import NamedTuple
+
+
+class Column(NamedTuple):
+    """A quantity, whether it is in pixels, and for a width the factor that turns it into w.
+
+    The quantities are file, shot, row, col, y, x, top, left, energy, radius, height, and "width"
+    for a width that does not say how it is measured.
+    """
+
+    quantity: str
+    in_pixels: bool = True
+    factor: float = 1.0
+
+
+WIDTH_CHOICES = "radius (the Gaussian's standard deviation), fwhm, '1/e2 radius' or '1/e2 diameter'"
+
+_FWHM = 2 * math.sqrt(2 * math.log(2))
+_NAMES = {
+    Column("file"): "file, filename, file name, filepath, file path, path, image file, frame file",
+    Column("shot"): "shot, frame, index, frame index, shot index, shot number, frame number",
+    Column("row"): "row, rows",
+    Column("col"): "col, cols, column, columns",
+    Column("y"): "y, ypos, posy, cy, yc, y0",
+    Column("x"): "x, xpos, posx, cx, xc, x0",
+    Column("y", in_pixels=False): "vy, elevation, el",
+    Column("x", in_pixels=False): "vx, azimuth, az",
+    Column("top"): "top, top row, top y, origin row, origin y, roi y, roi row",
+    Column("left"): "left, left col, left x, origin col, origin x, roi x, roi col",
+    Column("energy"): "energy, energies, energie",
+    Column("height"): "height",
+    Column("radius"): "radius, radii, sigma, std, radius sigma, radius w, sigma w radius",
+    Column("radius", factor=1 / _FWHM): "fwhm, fwhm width, fwhm diameter",
+    Column("radius", factor=2 / _FWHM): "hwhm, hwhm radius",
+    Column("radius", factor=1 / 2): "esq radius, esq r, esq w, esq w0, esq waist, esq half width, "
+    "esq waist radius, esq half angle",
+    Column("radius", factor=1 / 4): "esq diameter, esq d, esq full width, esq waist diameter, "
+    "esq full angle, d4sigma, d4s, d4sigma diameter, d4sigma width",
+    Column("radius", factor=2**-0.5): "eone radius",
+    Column("radius", factor=8**-0.5): "eone diameter",
+    Column("width"): "width, diameter, w, w0, waist, waist radius, esq, esq width, eone width, "
+    "spot size, beam size, spotsize, fwhm radius",
+}
+_MEANINGS = {
+    frozenset(name.split()): column for column, names in _NAMES.items() for name in names.split(",")
+}
+_SPELLINGS = {"diam": "diameter", "dia": "diameter", "σ": "sigma", "d4σ": "d4sigma"}
+# Words that leave the meaning as it is.
+_PLAIN_WORDS = (
+    "nominal center centre spot beam dome position pos laser pulse shot target aim coordinate "
+    "coord in at of gaussian thumbnail crop roi px pix pixel pixels matlab based zero one 0 1 "
+    "index idx relative measured intensity"
+)
+# Words that put a number in some unit other than pixels.
+_FOREIGN_WORDS = (
+    "galvo mirror scanner scan stage command cmd angle voltage dac v mv volt volts rad mrad urad "
+    "μrad deg degree degrees radians milliradians m cm mm um μm nm micron microns steps counts "
+    "j mj uj μj nj pj au"
+)
+_PLAIN, _FOREIGN = frozenset(_PLAIN_WORDS.split()), frozenset(_FOREIGN_WORDS.split())
+# "1/e²" however it is typed, and whatever a wrong code page made of the ².
+_E_SQUARED = re.compile(
+    r"(?:1[ _/]*(?:over[ _]*)?|(?<![a-z]))e[ _^*-]{0,2}(?:2|squared|sq\b|[^\x00-\x7f]|\?)"
+)
+_BRACKETS = re.compile(r"[(\[{]([^)\]}]*)[)\]}]")
+
+
+def meaning(header: str) -> Column | None:
+    """The column that a header names, or None for one that is no part of a shot table."""
+    if len(header) > 80 or re.search("[;\t|]", header):
+        return None
+    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", header)).lower()
+    text = re.sub(r"1/e(?![a-z0-9])", " eone ", _E_SQUARED.sub(" esq ", text))
+    words, bracketed = _words(_BRACKETS.sub(" ", text)), _words(" ".join(_BRACKETS.findall(text)))
+    # Brackets hold a unit, whether or not it is a known one, or else a part of the name.
+    naming = {word for word in bracketed if word in ("esq", "eone", "fwhm", "hwhm", "sigma")}
+    if bracketed & {"radius", "diameter"}:
+        naming = bracketed - _PLAIN - _FOREIGN
+    in_pixels = not (bracketed - naming - _PLAIN - {"w"} or words & _FOREIGN or "°" in text)
+    in_pixels |= bool((words | bracketed) & {"px", "pix", "pixel", "pixels"})
+    words = (words | naming) - _FOREIGN
+    for key in (words, words - (_PLAIN - {"spot", "beam", "roi"}), words - _PLAIN):
+        if column := _MEANINGS.get(frozenset(key)):
+            return column._replace(in_pixels=column.in_pixels and in_pixels)
+    return None
+
+
+def _words(text: str) -> set[str]:
+    return {_SPELLINGS.get(word, word) for word in re.findall(r"[^\W_]+", text)}

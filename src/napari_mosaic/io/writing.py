@@ -1,0 +1,100 @@
+"""Writing an acquisition or its result, as every interface calls it."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from napari_mosaic.io import exports
+from napari_mosaic.io.atomic import atomic_write, check_writable
+from napari_mosaic.io.errors import file_error, reading
+from napari_mosaic.io.formats import tiff
+from napari_mosaic.io.formats.tiff_metadata import SHOTS
+from napari_mosaic.io.guard import protect_inputs, same_file
+from napari_mosaic.io.reading import input_files
+from napari_mosaic.io.sources import PathLike, as_paths
+from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, OUTPUT_SUFFIXES, TIFF_SUFFIXES
+from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.solver.restoration import Restoration
+
+
+def write(
+    path: PathLike,
+    acquisition: Acquisition,
+    result: Restoration | None = None,
+    *,
+    view: dict[str, Any] | None = None,
+    inputs: Iterable[PathLike] = (),
+) -> None:
+    """Write the file that the suffix of `path` calls for. A failure leaves the old file whole.
+
+    ==========  ============================  ==================================
+    Suffix      With a result                 Without
+    ==========  ============================  ==================================
+    .mosaic     everything                    the acquisition
+    .tif        the image, as float32         the shots, and a shot table beside
+    .csv        the dome table                the shot table
+    ==========  ============================  ==================================
+
+    Parameters
+    ----------
+    view
+        The viewer's state, as plain JSON values, for a .mosaic file.
+    inputs
+        Further files that must not be replaced, besides those that the acquisition was read from.
+    """
+    [file], inputs = as_paths(path), list(inputs)
+    check_output(file, acquisition, inputs)
+    if result is not None:
+        _check_pair(file, acquisition, result)
+    if file.suffix.lower() == MOSAIC_SUFFIX:
+        from napari_mosaic.io.mosaic_file import write_mosaic
+
+        write_mosaic(file, acquisition, result, view)
+    elif file.suffix.lower() in TIFF_SUFFIXES:
+        if result is None:
+            _write_stack(file, acquisition, inputs)
+        else:
+            exports.write_image(file, exports.exported_image(result), acquisition)
+    elif result is None:
+        exports.write_shot_table(file, exports.shot_columns(acquisition))
+    else:
+        exports.write_dome_table(file, result)
+
+
+def check_output(
+    path: PathLike, acquisition: Acquisition | None = None, inputs: Iterable[PathLike] = ()
+) -> None:
+    """Refuse what `write` would refuse of `path`, before any time is spent on a result."""
+    [file] = as_paths(path)
+    if file.suffix.lower() not in OUTPUT_SUFFIXES:
+        raise file_error(
+            file, f"cannot be written: the name must end in {', '.join(OUTPUT_SUFFIXES)}"
+        )
+    protected = [*inputs, *(input_files(acquisition) if acquisition is not None else ())]
+    if acquisition is not None and file.suffix.lower() == MOSAIC_SUFFIX:
+        from napari_mosaic.io.mosaic_file import is_saved_in
+
+        # Saving a document onto itself writes its shots again, so nothing is lost.
+        if is_saved_in(acquisition, file):
+            protected = [used for used in protected if not same_file(used, file)]
+    protect_inputs(file, protected)
+    with reading(file):
+        check_writable(file)
+
+
+def _check_pair(file: Path, acquisition: Acquisition, result: Restoration) -> None:
+    if (result.image.shape, len(result.columns["row"])) != (acquisition.shape, len(acquisition)):
+        raise file_error(file, "not written: the result is that of another acquisition")
+
+
+def _write_stack(file: Path, acquisition: Acquisition, inputs: list[PathLike]) -> None:
+    table = file.with_suffix(".csv")
+    check_output(table, acquisition, inputs)
+    # Nobody named the table, so it replaces only one that was written with this stack before.
+    if table.exists() and tiff.software(file) != SHOTS:
+        raise file_error(
+            table, f"the shot table of {file.name} would replace it: choose another name"
+        )
+    with atomic_write(file) as temporary:
+        exports.write_shots(temporary, acquisition)
+        exports.write_shot_table(table, exports.shot_columns(acquisition))
