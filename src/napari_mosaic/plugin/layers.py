@@ -1,30 +1,43 @@
-"""The one route from data to layers: names, colours and transforms are decided here."""
+"""The one route from data to layers: names, colours and transforms are decided here.
 
+`layer_data` touches no viewer, so that the slow overlays can be made off the UI thread.
+"""
+
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
+from napari.layers import Layer
 
+from napari_mosaic.analysis.colors import COVERAGE_COLORMAP, RING_COLOR, TILING_COLOR, UNLIT_COLOR
+from napari_mosaic.analysis.composites import maximum_of_domes, maximum_of_shots
+from napari_mosaic.analysis.coverage import restored_coverage
+from napari_mosaic.analysis.shots import on_field, residual_on_field
+from napari_mosaic.analysis.wander import drift_magnification, wander
 from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.beam import Domes
+from napari_mosaic.plugin.display import LayerData, open_workbench, put
+from napari_mosaic.plugin.image_layers import is_picture
+from napari_mosaic.plugin.lazy import LazyStack
 from napari_mosaic.plugin.placement import Placement
-from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag, layers_of
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.plugin.rings import (
+    RING_WIDTH,
+    color_rings,
+    ring_features,
+    ring_widths,
+)
+from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag, layers_of, tag_in
+from napari_mosaic.solver.restoration import Restoration, Round
 
-LayerData = tuple[Any, dict[str, Any], str]
+RESIDUAL_COLORMAP = "RdBu_r"
+RESIDUAL_LIMIT = 5.0
 
-RING_COLOR = "#35c4dc"
-TILING_COLOR = "#f2d14b"
-COVERAGE_COLORMAP = "viridis"
-
-
-def ring_options(radii: np.ndarray | float, color: Any = RING_COLOR) -> dict[str, Any]:
-    """The keywords that draw a Points layer as rings of radius w."""
-    return {
-        "size": 2 * np.asarray(radii),
-        "face_color": "transparent",
-        "border_color": color,
-        "border_width": 0.025,
-    }
+# The layers that every restoration gets, the ones that it shows, and those that need none.
+STANDARD = (Role.SHOTS, Role.ESTIMATE, Role.UNLIT, Role.DOMES, Role.TILING, Role.FITS)
+CALM = (Role.SHOTS, Role.ESTIMATE, Role.UNLIT, Role.FITS)
+UNCHANGING = (Role.SHOTS, Role.SHOT_MAXIMUM, Role.TRUTH, Role.KEPT)
 
 
 def show_acquisition(
@@ -36,12 +49,217 @@ def show_acquisition(
     placement: Placement | None = None,
     replace: Study | None = None,
 ) -> Study:
+    """Add an acquisition's layers, in place of those of `replace`, and open the Restore widget."""
+    for layer in layers_of(viewer.layers, replace).values():
+        viewer.layers.remove(layer)
     study = Study(acquisition, result, name, placement)
-    if replace:
-        for layer in layers_of(viewer.layers, replace).values():
-            viewer.layers.remove(layer)
-    metadata = {METADATA_KEY: Tag(study, Role.SHOTS)}
-    viewer.add_image(
-        acquisition.shots, name=Role.SHOTS.value, metadata=metadata, **study.placement.options(3)
-    )
+    open_workbench(viewer)
+    for data in first_layers(study):
+        put(viewer, data)
     return study
+
+
+def holds_shots(layer: Layer) -> bool:
+    """Whether Restore can be asked to work on a layer: our shots, or anyone's grey stack."""
+    if tag := tag_in(layer.metadata):
+        return tag.role is Role.SHOTS
+    return is_picture(layer) and layer.ndim == 3 and not layer.rgb
+
+
+def first_layers(study: Study, visible: set[Role] | None = None) -> list[LayerData]:
+    """The layers with which a study opens: the standard ones, and any other that is `visible`."""
+    if visible is None:
+        visible = set(CALM if study.result else STANDARD)
+    roles = [role for role in Role if role in {*STANDARD, *visible} and available(study, role)]
+    return [layer_data(study, role, role in visible) for role in roles]
+
+
+def available(study: Study, role: Role) -> bool:
+    acquisition, result = study.acquisition, study.result
+    needs = {
+        Role.SHOTS: True,
+        Role.SHOT_MAXIMUM: True,
+        Role.KEPT: study.kept,
+        Role.TRUTH: acquisition.truth,
+        Role.ERROR: acquisition.truth and result,
+        Role.TILING: result or acquisition.centers is not None,
+        Role.UNLIT: result and not result.lit.all(),
+    }
+    return bool(needs.get(role, result))
+
+
+def layer_data(study: Study, role: Role, visible: bool = True) -> LayerData:
+    """The layer of an `available` role."""
+    data, options, kind = _BUILDERS[role](study, study.result)
+    return _placed(study, role, (data, {"visible": visible, **options}, kind))
+
+
+def round_layers(study: Study, state: Round) -> dict[Role, LayerData]:
+    """The estimate and the rings while the solver is still at work."""
+    rings = state.domes.centers.copy(), ring_options(state.domes.radii), "points"
+    return {
+        Role.ESTIMATE: _placed(study, Role.ESTIMATE, _scene(state.image)),
+        Role.FITS: _placed(study, Role.FITS, rings),
+    }
+
+
+def ring_options(radii: np.ndarray | float, color: Any = RING_COLOR) -> dict[str, Any]:
+    """The keywords that draw a Points layer as rings of radius w."""
+    return {
+        "size": 2 * np.asarray(radii),
+        "face_color": "transparent",
+        "border_color": color,
+        "border_width": RING_WIDTH,
+        "opacity": 0.85,
+        "blending": "translucent_no_depth",
+    }
+
+
+def display_limits(values: np.ndarray, tail: float = 0.1) -> tuple[float, float]:
+    """A contrast that neither a few wild pixels nor NaNs can spoil; `tail` is in percent."""
+    sample = values.ravel()[:: values.size // 50_000 | 1].astype(float)
+    sample = sample[np.isfinite(sample)]
+    if not sample.size:
+        return 0.0, 1.0
+    low, high = np.percentile(sample, [tail, 100 - tail])
+    if low == high:
+        low, high = sample.min(), sample.max()
+    return float(low), float(high if high > low else low + max(abs(low), 1))
+
+
+def _placed(study: Study, role: Role, layer: LayerData) -> LayerData:
+    data, options, kind = layer
+    placement = study.placement
+    if role is Role.KEPT:
+        placement = placement.beside(1.04 * study.acquisition.shape[1])
+    ndim = 3 if kind == "image" and len(data.shape) == 3 else 2
+    tag = Tag(study, role, tuple(options.get("contrast_limits", ())))
+    common = {"name": role.value, "metadata": {METADATA_KEY: tag}}
+    return data, common | placement.options(ndim, study.shot_axis) | options, kind
+
+
+def _image(data: Any, limits: tuple[float, float], colormap: Any, **options: Any) -> LayerData:
+    return data, {"contrast_limits": limits, "colormap": colormap, "rgb": False, **options}, "image"
+
+
+def _scene(image: np.ndarray, lit: np.ndarray | None = None) -> LayerData:
+    return _image(image, display_limits(image if lit is None else image[lit]), "gray")
+
+
+def _stack(study: Study, frame: Callable[[int], np.ndarray], dtype: Any = np.float32) -> LazyStack:
+    return LazyStack(frame, (len(study.acquisition), *study.acquisition.shape), dtype)
+
+
+def _shots(study: Study, _: Any) -> LayerData:
+    acquisition = study.acquisition
+    dtype = np.dtype(acquisition.shots.dtype)
+
+    def pasted(k: int) -> np.ndarray:
+        return on_field(acquisition.frame(k), acquisition.corners[k], acquisition.shape)
+
+    if acquisition.origins is not None:
+        data = _stack(study, pasted, dtype)
+    elif len(acquisition) == 1:
+        data = acquisition.frame(0)
+    elif isinstance(acquisition.shots, np.ndarray) and dtype.isnative:
+        data = acquisition.shots
+    else:
+        data = _stack(study, acquisition.frame, dtype)
+    # A spot fills little of its frame, so the limits must reach far into the bright tail.
+    probes = np.unique(np.linspace(0, len(acquisition) - 1, 7).astype(int))
+    lows, highs = zip(*(display_limits(acquisition.frame(k), 0.01) for k in probes), strict=True)
+    return _image(data, (min(lows), max(highs)), "gray")
+
+
+def _domes(study: Study, result: Restoration) -> LayerData:
+    domes: Domes = result.fitted
+    stack = _stack(study, partial(domes.light, origin=(0, 0), shape=study.acquisition.shape))
+    peak = float(domes.gains.max()) or 1.0
+    return _image(stack, (0, peak), "green", blending="additive", opacity=0.6)
+
+
+def _fits(study: Study, result: Restoration) -> LayerData:
+    options = ring_options(result.columns["radius"], color_rings(result, study.ring_column).colors)
+    options |= {"features": ring_features(result), "border_width": ring_widths(result)}
+    return result.fitted.centers, options, "points"
+
+
+def _tiling(study: Study, result: Restoration | None) -> LayerData:
+    acquisition = study.acquisition
+    centers = np.array(result.calibration.centers if result else acquisition.centers)
+    spacing = np.sqrt(np.prod(acquisition.shape) / len(acquisition))
+    options = {"symbol": "cross", "size": spacing / 6, "face_color": TILING_COLOR}
+    return centers, options | {"border_width": 0, "blending": "translucent_no_depth"}, "points"
+
+
+def _drift(study: Study, result: Restoration) -> LayerData:
+    arrows = np.stack([result.calibration.centers, wander(result).drift], axis=1)
+    options = {
+        "length": drift_magnification(result),
+        "edge_width": float(np.median(result.columns["radius"])) / 14,
+        "edge_color": TILING_COLOR,
+        "vector_style": "arrow",
+        "opacity": 1.0,
+        "blending": "translucent_no_depth",
+    }
+    return arrows, options, "vectors"
+
+
+def _unlit(study: Study, result: Restoration) -> LayerData:
+    colormap = {"colors": ["transparent", UNLIT_COLOR], "name": "unlit"}
+    return _image((~result.lit).view(np.uint8), (0, 1), colormap, opacity=0.55)
+
+
+def _coverage(study: Study, result: Restoration) -> LayerData:
+    coverage = restored_coverage(result)
+    return _image(coverage, (0, float(coverage.max())), COVERAGE_COLORMAP, opacity=0.75)
+
+
+def _residuals(study: Study, result: Restoration) -> LayerData:
+    stack = _stack(study, partial(residual_on_field, study.acquisition, result))
+    return _image(stack, (-RESIDUAL_LIMIT, RESIDUAL_LIMIT), RESIDUAL_COLORMAP)
+
+
+def _dome_maximum(study: Study, result: Restoration) -> LayerData:
+    light = maximum_of_domes(result.fitted, study.acquisition.shape, result.columns["used"])
+    return _image(light, (0, float(light.max()) or 1.0), "gray")
+
+
+def _uncertainty(study: Study, result: Restoration) -> LayerData:
+    return _image(result.uncertainty, (0, display_limits(result.uncertainty, 1)[1]), "magma")
+
+
+def _truth(study: Study, result: Restoration | None) -> LayerData:
+    assert study.acquisition.truth
+    return _scene(study.acquisition.truth.scene)
+
+
+def _error(study: Study, result: Restoration) -> LayerData:
+    assert study.acquisition.truth
+    error = result.image - study.acquisition.truth.scene
+    reach = display_limits(np.abs(error), 0.5)[1]
+    return _image(error, (-reach, reach), RESIDUAL_COLORMAP)
+
+
+def _kept(study: Study, _: Any) -> LayerData:
+    assert study.kept
+    return _scene(study.kept.image, study.kept.lit)
+
+
+_BUILDERS: dict[Role, Callable[[Study, Any], LayerData]] = {
+    Role.SHOTS: _shots,
+    Role.KEPT: _kept,
+    Role.ESTIMATE: lambda _, result: _scene(result.image, result.lit),
+    Role.SHOT_MAXIMUM: lambda study, _: _scene(maximum_of_shots(study.acquisition)),
+    Role.DOME_MAXIMUM: _dome_maximum,
+    Role.TRUTH: _truth,
+    Role.ERROR: _error,
+    Role.UNCERTAINTY: _uncertainty,
+    Role.RESIDUALS: _residuals,
+    Role.COVERAGE: _coverage,
+    Role.UNLIT: _unlit,
+    Role.DOMES: _domes,
+    Role.TILING: _tiling,
+    Role.DRIFT: _drift,
+    Role.FITS: _fits,
+}

@@ -1,13 +1,24 @@
 """Where a field lies in the viewer, so that all its layers line up."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pint
 from napari.layers import Layer
 
 from napari_mosaic.model.acquisition import Acquisition
+
+
+class ShotAxis(NamedTuple):
+    """Where the slider puts the shots."""
+
+    scale: float = 1.0
+    translate: float = 0.0
+    unit: str = "pixel"
+
+
+_PLAIN_AXIS = ShotAxis()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +50,20 @@ class Placement:
         known = unit.isalpha() and unit in pint.get_application_registry()
         return cls(acquisition.pixel_size, units=(unit if known else "pixel",) * 2)
 
-    def options(self, ndim: int = 2) -> dict[str, Any]:
+    def beside(self, columns: float) -> "Placement":
+        """The same placement, that many pixels further along the rows of the field."""
+        step = self.rotate @ (0, columns * self.scale[1])
+        return replace(self, translate=tuple(map(float, self.translate + step)))
+
+    def options(self, ndim: int = 2, axis: ShotAxis = _PLAIN_AXIS) -> dict[str, Any]:
         """The keywords that put a layer of `ndim` axes here."""
         lead = ndim - 2
         rotate, affine = np.eye(ndim), np.eye(ndim + 1)
         rotate[-2:, -2:], affine[-3:, -3:] = self.rotate, self.affine
         return {
-            "scale": (1.0,) * lead + self.scale,
-            "translate": (0.0,) * lead + self.translate,
-            "units": ("pixel",) * lead + self.units,
+            "scale": (axis.scale,) * lead + self.scale,
+            "translate": (axis.translate,) * lead + self.translate,
+            "units": (axis.unit,) * lead + self.units,
             "rotate": rotate,
             "affine": affine,
         }

@@ -11,12 +11,16 @@ from qtpy.QtCore import QSettings
 
 def remember(group: str, **controls: ValueWidget) -> None:
     """Give each control its last value, and store every change."""
+    restore_values(group, controls, {name: control.value for name, control in controls.items()})
     for name, control in controls.items():
-        key = f"{group}/{name}"
-        # A value that this release no longer offers leaves the default in place.
+        control.changed.connect(partial(store, f"{group}/{name}"))
+
+
+def restore_values(group: str, controls: dict[str, ValueWidget], defaults: dict[str, Any]) -> None:
+    for name, control in controls.items():
+        # A value that this release no longer offers leaves the control as it is.
         with suppress(ValueError, TypeError):
-            control.value = recall(key, control.value)
-        control.changed.connect(partial(store, key))
+            control.value = recall(f"{group}/{name}", defaults[name])
 
 
 def recall(key: str, default: Any) -> Any:

@@ -12,6 +12,7 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
 
+from napari_mosaic.analysis.colors import FLAGGED_COLOR
 from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.runner import Runner
 
@@ -20,6 +21,7 @@ WIDTH = 390
 _STYLE = """
 QPushButton[primary="true"]:enabled {{ background: {current}; font-weight: bold; }}
 QPushButton[primary="true"] {{ padding: 5px 14px; }}
+QPushButton:checked {{ background: {current}; }}
 QLabel[tone="heading"] {{ font-weight: bold; padding-top: 4px; }}
 QLabel[tone="hint"] {{ color: {hint}; }}
 QLabel[tone="warning"] {{ border-left: 3px solid {warning}; padding-left: 4px; }}
@@ -120,4 +122,4 @@ class Panel(Container):
         theme = get_theme(self.viewer.theme)
         colors = {name: getattr(theme, name).as_hex() for name in ("current", "foreground")}
         hint = "#a9b0b8" if theme.type == "dark" else "#66605e"
-        self.native.setStyleSheet(_STYLE.format(hint=hint, warning="#ff7a45", **colors))
+        self.native.setStyleSheet(_STYLE.format(hint=hint, warning=FLAGGED_COLOR, **colors))

@@ -1,0 +1,98 @@
+"""Putting layer data into a viewer, so that running again updates layers and adds none."""
+
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+
+from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag, layers_of, study_of
+
+LayerData = tuple[Any, dict[str, Any], str]
+
+PLUGIN = "napari-mosaic"
+WORKBENCH = "Restore"
+
+# What follows the result. Everything else about a layer is the user's to change.
+_LIVE = ("features", "size", "border_width", "border_color", "length")
+# Images that hide each other: the one asked for last goes on top of the rest.
+_COVERING = set(list(Role)[list(Role).index(Role.SHOT_MAXIMUM) : list(Role).index(Role.UNLIT)])
+_WITH_COLORBAR = (Role.ERROR, Role.UNCERTAINTY, Role.RESIDUALS, Role.COVERAGE)
+
+
+def open_workbench(viewer: ViewerModel | None) -> Any:
+    """The Restore widget, opened and raised; None for a viewer without a window."""
+    if not hasattr(viewer, "window"):
+        return None
+    dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, WORKBENCH)
+    dock.show()
+    dock.raise_()
+    return widget
+
+
+def put(viewer: ViewerModel, layer_data: LayerData) -> Layer:
+    """Update the study's layer for this role, or add it in its place in the list."""
+    data, options, kind = layer_data
+    tag: Tag = options["metadata"][METADATA_KEY]
+    siblings = layers_of(viewer.layers, tag.study)
+    if (layer := siblings.get(tag.role)) is not None:
+        _update(layer, data, options)
+        return layer
+    if tag.study.parked is not None and options.get("visible", True):
+        tag.study.parked.add(tag.role)
+        options = options | {"visible": False}
+    layer = Layer.create(data, options, kind)
+    rank = list(Role).index
+    above = [
+        viewer.layers.index(other)
+        for role, other in siblings.items()
+        if rank(role) > rank(tag.role) and not {role, tag.role} <= _COVERING
+    ]
+    viewer.layers.insert(min(above, default=len(viewer.layers)), layer)
+    if tag.role in _WITH_COLORBAR:
+        layer.colorbar.visible = True
+    return layer
+
+
+def remove(viewer: ViewerModel, study: Study, *roles: Role) -> None:
+    for role, layer in layers_of(viewer.layers, study).items():
+        if role in roles:
+            viewer.layers.remove(layer)
+
+
+def bring_to_front(viewer: ViewerModel, study: Study | None) -> None:
+    """Hide the layers of every other study, and show those of this one as they were left."""
+    for other in {study_of(layer) for layer in viewer.layers}:
+        layers = layers_of(viewer.layers, other)
+        if other and other is not study and other.parked is None:
+            other.parked = visible_roles(viewer, other)
+            for layer in layers.values():
+                layer.visible = False
+        elif other and other is study and other.parked is not None:
+            for role in other.parked & layers.keys():
+                layers[role].visible = True
+            other.parked = None
+
+
+def visible_roles(viewer: ViewerModel, study: Study) -> set[Role]:
+    shown = {role for role, layer in layers_of(viewer.layers, study).items() if layer.visible}
+    return shown | (study.parked or set())
+
+
+def _update(layer: Layer, data: Any, options: dict[str, Any]) -> None:
+    # Each assignment would redraw the layer; once is enough.
+    with layer._block_refresh():
+        layer.data = data
+        for name in _LIVE:
+            if name in options:
+                setattr(layer, name, options[name])
+    layer.refresh()
+    tag: Tag = layer.metadata[METADATA_KEY]
+    if isinstance(layer, Image) and _untouched(layer, tag):
+        tag.limits = tuple(options["contrast_limits"])
+        layer.contrast_limits = tag.limits
+
+
+def _untouched(layer: Image, tag: Tag) -> bool:
+    """Whether the contrast is still the one that we chose."""
+    return bool(tag.limits) and np.allclose(layer.contrast_limits, tag.limits, rtol=1e-4, atol=0)

@@ -1,0 +1,70 @@
+"""The analyst's mending, and its undo history."""
+
+from dataclasses import dataclass, replace
+
+from napari_mosaic.model.beam import Domes
+from napari_mosaic.solver.settings import Settings
+
+
+@dataclass(frozen=True)
+class Edits:
+    """The fields of `Settings` that mending changes."""
+
+    exclude: tuple[int, ...] = ()
+    include: tuple[int, ...] = ()
+    moved: tuple[tuple[int, float, float], ...] = ()
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Edits":
+        return cls(settings.exclude, settings.include, settings.moved)
+
+    def applied_to(self, settings: Settings) -> Settings:
+        return replace(settings, exclude=self.exclude, include=self.include, moved=self.moved)
+
+    def excluding(self, *shots: int) -> "Edits":
+        exclude, include = {*self.exclude, *shots}, set(self.include) - set(shots)
+        return replace(self, exclude=tuple(sorted(exclude)), include=tuple(sorted(include)))
+
+    def including(self, shot: int) -> "Edits":
+        exclude, include = set(self.exclude) - {shot}, {*self.include, shot}
+        return replace(self, exclude=tuple(sorted(exclude)), include=tuple(sorted(include)))
+
+    def moving(self, shot: int, row: float, col: float) -> "Edits":
+        others = [move for move in self.moved if move[0] != shot]
+        return replace(self, moved=tuple(sorted([*others, (shot, row, col)])))
+
+
+@dataclass(frozen=True)
+class Step:
+    """One state of the edits, with the fit that it gave: going back starts from that fit."""
+
+    edits: Edits = Edits()
+    fit: Domes | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    """The steps so far, and which of them is in force."""
+
+    steps: tuple[Step, ...] = (Step(),)
+    place: int = 0
+
+    @property
+    def now(self) -> Step:
+        return self.steps[self.place]
+
+    def can_go(self, by: int) -> bool:
+        return 0 <= self.place + by < len(self.steps)
+
+    def go(self, by: int) -> "History":
+        """Undo with -1, redo with 1."""
+        return replace(self, place=self.place + by)
+
+    def then(self, edits: Edits) -> "History":
+        """A new step, which starts from the present fit and drops what could be redone."""
+        return History((*self.steps[: self.place + 1], Step(edits, self.now.fit)), self.place + 1)
+
+    def with_fit(self, fit: Domes) -> "History":
+        steps = list(self.steps)
+        steps[self.place] = Step(self.now.edits, fit)
+        return replace(self, steps=tuple(steps))

@@ -1,0 +1,80 @@
+"""The rings' colours, and the legend that explains them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from napari.utils.colormaps import ensure_colormap
+from napari.utils.colormaps.standardize_color import transform_color
+
+from napari_mosaic.analysis.colors import EXCLUDED_COLOR, FLAGGED_COLOR, RING_COLOR
+from napari_mosaic.analysis.wander import wander
+from napari_mosaic.solver.restoration import Restoration
+
+RING_WIDTH = 0.02
+_SCALE = "plasma"
+
+# Each column of the rings' features, as the widgets name it.
+COLUMN_LABELS = {
+    "flag": "Flag",
+    "chi2": "χ² per degree of freedom",
+    "gain": "Gain",
+    "radius": "Radius w (px)",
+    "drift": "Drift from nominal (px)",
+    "row": "Row (px)",
+    "col": "Column (px)",
+    "row_error": "Row error (px)",
+    "col_error": "Column error (px)",
+    "radius_error": "Radius error (px)",
+    "gain_error": "Gain error",
+    "shift_row": "Scene shift, row (px)",
+    "shift_col": "Scene shift, column (px)",
+    "used": "Used",
+    "shot": "Shot number",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Coloring:
+    """A colour per ring, and its legend: named `swatches`, or a `ramp` between two `limits`."""
+
+    colors: np.ndarray
+    swatches: tuple[tuple[str, str], ...] = ()
+    ramp: np.ndarray | None = None
+    limits: tuple[float, float] = (0, 1)
+
+
+def ring_features(result: Restoration) -> dict[str, np.ndarray]:
+    """The dome table, with each shot's number and drift."""
+    shots = np.arange(len(result.columns["row"]))
+    return {"shot": shots, **result.columns, "drift": wander(result).distance}
+
+
+def color_rings(result: Restoration, column: str) -> Coloring:
+    values = ring_features(result)[column]
+    if column == "flag":
+        kinds = (values != "").astype(int) + (values == "excluded")
+        return _by_kind(kinds, fine=RING_COLOR, flagged=FLAGGED_COLOR, excluded=EXCLUDED_COLOR)
+    if column == "used":
+        return _by_kind(values.astype(int), unused=FLAGGED_COLOR, used=RING_COLOR)
+    # Shots that are left out lie far off, and would flatten the scale for the others.
+    sound = values[np.isfinite(values) & result.columns["used"].astype(bool)]
+    low, high = (float(sound.min()), float(sound.max())) if sound.size else (0.0, 0.0)
+    shares = np.clip(np.nan_to_num((values - low) / ((high - low) or 1), nan=1), 0, 1)
+    return Coloring(_shades(shares), ramp=_shades(np.linspace(0, 1, 16)), limits=(low, high))
+
+
+def ring_widths(result: Restoration, selected: int | None = None) -> np.ndarray:
+    """Border widths as shares of the diameter: flagged rings stand out, the selected one most."""
+    widths = np.where(result.columns["flag"] == "", RING_WIDTH, 3 * RING_WIDTH)
+    if selected is not None:
+        widths[selected] = 7 * RING_WIDTH
+    return widths
+
+
+def _by_kind(kinds: np.ndarray, **colors: str) -> Coloring:
+    return Coloring(transform_color(list(colors.values()))[kinds], tuple(colors.items()))
+
+
+def _shades(shares: np.ndarray) -> np.ndarray:
+    # The scale's darkest part would vanish on a dark scene.
+    return ensure_colormap(_SCALE).map(0.15 + 0.85 * shares)

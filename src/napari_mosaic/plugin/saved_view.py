@@ -1,0 +1,56 @@
+"""What a .mosaic file keeps of the workbench, as plain JSON: it reopens as it was left."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from napari.components import ViewerModel
+
+from napari_mosaic.plugin.display import LayerData, visible_roles
+from napari_mosaic.plugin.edits import Edits, History, Step
+from napari_mosaic.plugin.layers import first_layers
+from napari_mosaic.plugin.rings import COLUMN_LABELS
+from napari_mosaic.plugin.study import Role, Study
+
+
+def capture_view(viewer: ViewerModel | None, study: Study) -> dict[str, Any]:
+    view = {
+        "shot": study.shot,
+        "ring_column": study.ring_column,
+        "overrides": study.inputs.get("overrides", {}),
+        "edits": [asdict(step.edits) for step in study.history.steps],
+        "place": study.history.place,
+    }
+    if viewer and (visible := visible_roles(viewer, study)):
+        view["visible"] = sorted(role.name.lower() for role in visible)
+    return view
+
+
+def reopen(study: Study, view: Any) -> list[LayerData]:
+    """Put a study back as `view` describes it, and give its layers.
+
+    A view holds no measurement, so a part that makes no sense here is skipped.
+    """
+    view = view if isinstance(view, dict) else {}
+    odd = (KeyError, TypeError, ValueError, IndexError, AttributeError)
+    with suppress(*odd):
+        study.shot = range(len(study.acquisition))[view["shot"]]
+    with suppress(*odd):
+        if view["ring_column"] in COLUMN_LABELS:
+            study.ring_column = view["ring_column"]
+    with suppress(*odd):
+        study.inputs["overrides"] = {name: str(text) for name, text in view["overrides"].items()}
+    with suppress(*odd):
+        history = History(tuple(Step(_edits(**edits)) for edits in view["edits"]), view["place"])
+        # A file saved in the middle of a rerun holds edits that its result has not seen.
+        if study.result and history.can_go(0) and history.now.edits == study.history.now.edits:
+            study.history = history.with_fit(study.result.fitted)
+    visible = None
+    with suppress(*odd):
+        visible = {role for role in Role if role.name.lower() in view["visible"]}
+    return first_layers(study, visible)
+
+
+def _edits(exclude: list[int], include: list[int], moved: list[list[float]]) -> Edits:
+    moves = tuple((int(shot), float(row), float(col)) for shot, row, col in moved)
+    return Edits(tuple(map(int, exclude)), tuple(map(int, include)), moves)

@@ -1,0 +1,193 @@
+"""The Restore widget: pick an acquisition, press one button, and go through the tabs."""
+
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import napari
+from napari.layers import Layer
+from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
+
+from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.plugin.display import bring_to_front
+from napari_mosaic.plugin.image_layers import full_resolution
+from napari_mosaic.plugin.layers import holds_shots
+from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag, layers_of, study_of
+from napari_mosaic.plugin.widgets import forms
+from napari_mosaic.plugin.widgets.panel import Panel
+from napari_mosaic.plugin.widgets.workbench.bench import Bench
+from napari_mosaic.plugin.widgets.workbench.pointer import Pointer
+from napari_mosaic.plugin.widgets.workbench.setup_tab import SetupTab
+from napari_mosaic.plugin.widgets.workbench.tab import Tab
+from napari_mosaic.solver.restoration import Restoration
+
+TABS = {
+    "Setup": "What was opened and found, and the settings",
+    "Inspect": "Each shot against its fit; exclude or mend the bad ones",
+    "Overlays": "What the viewer draws",
+    "Tune": "Smoothing, comparison, convergence and wander",
+    "Export": "Save the work, the image, the dome table or a report",
+}
+
+
+class RestoreWidget(Panel):
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        super().__init__(napari_viewer)
+        self.bench = Bench(self.viewer, self.runner)
+        self.on_close.callback(self.bench.stop)
+        self.pointer = Pointer(self, self.bench)
+        self.shots = self.layer_choice(
+            "Shots", "An acquisition, or any stack of grey frames", holds_shots, _describe
+        )
+        self.run_button = forms.button(
+            "Restore", "Calibrate, fit the domes and restore the image", self.restore, primary=True
+        )
+        self.setup = SetupTab(
+            self,
+            self.bench,
+            self.pointer,
+            lambda: self.shots.value is not None,
+            self._inspect_worst,
+        )
+        self._tabs: dict[str, Tab] = {"Setup": self.setup}
+        self._shown_result: Restoration | None = None
+        self._make_pages()
+        method = forms.row(self.setup.method.method, self.run_button, label="Method")
+        method.tooltip = self.setup.method.method.tooltip
+        method.native.layout().setStretch(0, 1)
+        self.lay_out(forms.Form(self.shots, method), self.runner, self.pages)
+
+        self.shots.changed.connect(self._follow_choice)
+        self.bench.changed.connect(self._refresh)
+        self.pointer.clicked.connect(lambda: self.show_tab("Inspect"))
+        self.listen(self.viewer.layers.events.removed, self._after_removal)
+        self.viewer.layers.events.inserted.connect(self._after_insertion)
+        self.on_close.callback(self.viewer.layers.events.inserted.disconnect, self._after_insertion)
+        self._bind_keys()
+        if self.shots.choices:
+            self.shots.value = self.shots.choices[-1]
+        self._follow_choice()
+        self._show_page()
+
+    def restore(self) -> None:
+        layer = self.shots.value
+        if layer is None:
+            return
+        try:
+            study = self._adopt(layer)
+            settings = self.setup.method.settings()
+        except MosaicError as error:
+            self.runner.fail(error)
+            return
+        self.bench.restore(settings, self.setup.inputs.inputs(study))
+
+    def show_tab(self, name: str) -> Any:
+        self.pages.setCurrentIndex(list(TABS).index(name))
+        return self._tabs[name]
+
+    def _make_pages(self) -> None:
+        self.pages = QTabWidget()
+        self.pages.setDocumentMode(True)
+        self.pages.tabBar().setExpanding(True)
+        self.pages.tabBar().setDrawBase(False)
+        for place, (name, tooltip) in enumerate(TABS.items()):
+            holder = QWidget()
+            QVBoxLayout(holder).setContentsMargins(0, 0, 0, 0)
+            self.pages.addTab(holder, name)
+            self.pages.setTabToolTip(place, tooltip)
+        self.pages.widget(0).layout().addWidget(self.setup.page.native)
+        self.pages.currentChanged.connect(lambda _: self._show_page())
+
+    @property
+    def _page_name(self) -> str:
+        return list(TABS)[self.pages.currentIndex()]
+
+    def _show_page(self) -> None:
+        name = self._page_name
+        if name not in self._tabs:
+            # The plotting library alone takes a good part of a second to load.
+            module = import_module(f"{__package__}.workbench.{name.lower()}_tab")
+            self._tabs[name] = getattr(module, f"{name}Tab")(self, self.bench, self.pointer)
+            self.pages.currentWidget().layout().addWidget(self._tabs[name].page.native)
+        for other, tab in self._tabs.items():
+            tab.in_front = other == name
+        self.pointer.highlight(name == "Inspect")
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.run_button.enabled = self.shots.value is not None and not self.runner.busy
+        result = self.bench.result
+        if result is not self._shown_result and result:
+            self.setup.method.show(result.settings, result.smoothing)
+        self._shown_result = result
+        self._tabs[self._page_name].update()
+
+    def _follow_choice(self) -> None:
+        study, previous = study_of(self.shots.value), self.bench.study
+        if study is not previous:
+            if previous:
+                previous.inputs = self.setup.inputs.values()
+            self.setup.inputs.show_values(study.inputs if study else {})
+            self.setup.method.show(None)
+            bring_to_front(self.viewer, study)
+            self.bench.switch(study)
+            if previous and study:
+                self.bench.painter.later("view", self.viewer.reset_view)
+        if not self.bench.result:
+            self.show_tab("Setup")
+        self._refresh()
+
+    def _adopt(self, layer: Layer) -> Study:
+        """The layer's study. A stack from another reader gets one, made of its present data."""
+        study = study_of(layer)
+        if study is None or (study.borrowed and study.opened.shots is not full_resolution(layer)):
+            stale, study = study, Study.of_stack(layer)
+            study.inputs = self.setup.inputs.values()
+            layer.metadata[METADATA_KEY] = Tag(study, Role.SHOTS)
+            if stale:
+                self.bench.painter.erase(stale, *Role)
+            bring_to_front(self.viewer, study)
+            self.bench.switch(study)
+        return study
+
+    def _after_insertion(self, event: Any) -> None:
+        """Whatever was just opened is what the analyst wants to work on."""
+        layer = event.value
+        if holds_shots(layer) and (study_of(layer) or layer.source.path or not self.bench.study):
+            self.shots.reset_choices()
+            self.shots.value = layer
+
+    def _after_removal(self) -> None:
+        running = self.bench.running
+        if running and Role.SHOTS not in layers_of(self.viewer.layers, running):
+            self.runner.cancel()
+        self.bench.painter.later("removal", self._follow_choice)
+
+    def _inspect_worst(self) -> None:
+        self._step(None)
+
+    def _step(self, by: int | None) -> None:
+        if self.bench.result:
+            self.bench.step(by)
+            self.show_tab("Inspect")
+
+    def _toggle_shot(self) -> None:
+        # Only where the analyst sees which shot this is.
+        if self._page_name == "Inspect" and self.native.isVisible():
+            self.bench.toggle_shot()
+
+    def _bind_keys(self) -> None:
+        for key, action in {
+            "W": self._inspect_worst,
+            "N": partial(self._step, 1),
+            "Shift-N": partial(self._step, -1),
+            "X": self._toggle_shot,
+            "Control-Z": self.bench.undo,
+            "Control-Shift-Z": partial(self.bench.undo, 1),
+        }.items():
+            self.pointer.bind(key, action)
+
+
+def _describe(layer: Layer) -> str:
+    study = study_of(layer)
+    return layer.name if study is None or study.borrowed else f"{study.name}: {layer.name}"

@@ -1,0 +1,1 @@
+"""The Restore widget: restoring, inspecting, mending, tuning and exporting one acquisition."""

@@ -1,0 +1,98 @@
+"""The dome inspector: find the worst fit, see why it is bad, and mend it."""
+
+from functools import partial
+
+from napari_mosaic.analysis.shots import compare_shot, verdict
+from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.plugin.widgets import forms
+from napari_mosaic.plugin.widgets.panel import Panel
+from napari_mosaic.plugin.widgets.workbench.bench import Bench
+from napari_mosaic.plugin.widgets.workbench.pointer import Pointer
+from napari_mosaic.plugin.widgets.workbench.shot_table import ShotTable
+from napari_mosaic.plugin.widgets.workbench.shot_view import ShotView
+from napari_mosaic.plugin.widgets.workbench.tab import Tab
+from napari_mosaic.plugin.widgets.workbench.wording import with_error
+
+
+class InspectTab(Tab):
+    waiting = "Press Restore first. Each shot is then shown here against its fit, worst first."
+
+    def __init__(self, panel: Panel, bench: Bench, pointer: Pointer) -> None:
+        super().__init__(panel, bench, pointer)
+        self.table = ShotTable()
+        self.view = ShotView()
+        self.title = forms.text(style="heading")
+        self.verdict = forms.text()
+        self.numbers = forms.text()
+        self.numbers.tooltip = "Fitted values ± one standard error. w is the Gaussian's σ"
+        self.worst = forms.button("Worst", "Go to the worst shot (W)", partial(bench.step, None))
+        self.back = forms.button("‹", "The next worse shot (Shift+N)", partial(bench.step, -1))
+        self.next = forms.button("›", "The next better shot (N)", partial(bench.step, 1))
+        self.toggle = forms.button(
+            "Exclude", "Leave this shot out, or use it again, and restore (X)", bench.toggle_shot
+        )
+        self.move = forms.button(
+            "Drag rings",
+            "While this is on, drag a ring onto its spot to fit it again from there",
+            lambda: pointer.set_moving(not pointer.moving),
+        )
+        self.move.native.setCheckable(True)
+        self.undo = forms.button("Undo", "Take back the last edit (Ctrl+Z)", bench.undo)
+        self.redo = forms.button("Redo", "Make it again (Ctrl+Shift+Z)", partial(bench.undo, 1))
+        for arrow in (self.back, self.next):
+            arrow.native.setFixedWidth(34)
+        heading = forms.row(self.title, self.worst, self.back, self.next)
+        heading.native.layout().setStretch(0, 1)
+        mending = forms.row(self.toggle, self.move, self.undo, self.redo)
+        self.lay_out(
+            self.table, heading, self.verdict, self.view.box, self.numbers, mending, stretch=False
+        )
+        self.table.parentWidget().layout().setStretch(0, 1)
+        self.table.picked.connect(bench.select)
+        bench.selected.connect(self._show_shot)
+        pointer.layers_changed.connect(self._show_tool)
+        panel.listen(panel.viewer.events.theme, lambda: self.view.apply_theme(panel.viewer))
+        self.view.apply_theme(panel.viewer)
+
+    def refresh(self) -> None:
+        bench = self.bench
+        assert bench.study
+        self.table.show_result(bench.result)
+        self.toggle.enabled = bench.can_mend
+        self.undo.enabled = bench.can_mend and bench.study.history.can_go(-1)
+        self.redo.enabled = bench.can_mend and bench.study.history.can_go(1)
+        self._show_tool()
+        self._show_shot()
+
+    def _show_tool(self) -> None:
+        self.move.enabled = self.pointer.rings is not None
+        self.move.native.setChecked(self.pointer.moving)
+
+    def _show_shot(self) -> None:
+        study, result = self.bench.study, self.bench.result
+        if not (self.in_front and study and result):
+            return
+        k = study.shot
+        value = {name: column[k] for name, column in result.columns.items()}
+        self.table.show_shot(k)
+        self.title.value = f"Shot {k}:  χ² = {value['chi2']:.2f}"
+        self.verdict.value = verdict(result, k)
+        forms.set_style(self.verdict, "warning" if value["flag"] else "hint")
+        row, col, radius, gain = (
+            with_error(value[name], value[f"{name}_error"])
+            for name in ("row", "col", "radius", "gain")
+        )
+        self.numbers.value = (
+            f"Centre: row {row}, column {col} px\nRadius w: {radius} px.  Gain: {gain}"
+        )
+        self.toggle.text = "Exclude" if self.bench.is_used() else "Include"
+        try:
+            shot = compare_shot(study.acquisition, result, k, close_up=True)
+        except MosaicError as error:
+            # The file of a lazy stack may have gone since it was restored.
+            self.verdict.value = str(error)
+            forms.set_style(self.verdict, "warning")
+            self.view.box.native.hide()
+        else:
+            self.view.box.native.show()
+            self.view.show(shot)

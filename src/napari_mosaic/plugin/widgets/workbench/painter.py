@@ -1,0 +1,118 @@
+"""Keeps a study's layers up to date without holding the UI thread."""
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from typing import Any
+
+from napari.components import ViewerModel
+from psygnal import Signal
+from qtpy.QtCore import QTimer
+
+from napari_mosaic.plugin import display
+from napari_mosaic.plugin.layers import STANDARD, available, layer_data, round_layers
+from napari_mosaic.plugin.study import Role, Study, layers_of
+from napari_mosaic.plugin.widgets.runner import Runner
+from napari_mosaic.solver.restoration import Round
+
+
+class Painter:
+    """Makes layer data in a thread, and changes one layer in each turn of the event loop.
+
+    Adding a layer takes napari a good part of a tenth of a second, so several at once would be
+    felt. A change that is overtaken by a newer one for the same layer is dropped.
+    """
+
+    drawn = Signal(Study, Role)
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        self.viewer = viewer
+        self.runner = Runner()
+        self.drawing = False
+        self._wanted: dict[tuple[Study, Role], bool] = {}
+        self._tasks: dict[Hashable, Callable[[], Any]] = {}
+        self._timer = QTimer(self.runner.native)
+        self._timer.setSingleShot(True)
+        self._timer.timeout.connect(self._next_task)
+
+    @property
+    def idle(self) -> bool:
+        return not (self._tasks or self.runner.busy)
+
+    def pending(self, study: Study, role: Role) -> bool:
+        return (study, role) in self._wanted or (study, role) in self._tasks
+
+    def draw(self, study: Study, roles: dict[Role, bool]) -> None:
+        """Bring these layers up to date. One that is missing is added, visible or not."""
+        wanted = self._wanted | {(study, role): visible for role, visible in roles.items()}
+
+        def build() -> Iterator[tuple[Study, Role, display.LayerData | None]]:
+            for (study, role), visible in list(wanted.items()):
+                yield study, role, available(study, role) and layer_data(study, role, visible)
+
+        def deliver(built: tuple[Study, Role, display.LayerData | None]) -> None:
+            if self._wanted.pop(built[:2], None) is not None:
+                self.later(built[:2], partial(self._put, *built))
+
+        self.runner.start(build, "Drawing…", on_step=deliver, on_end=lambda: self._wanted.clear())
+        self._wanted = dict(wanted)
+
+    def draw_now(self, study: Study, role: Role) -> None:
+        """Update a layer that is quick to make, ahead of anything that waits."""
+        self._forget(study, role)
+        self._put(study, role, layer_data(study, role))
+
+    def preview(self, study: Study, state: Round, roles: tuple[Role, ...]) -> None:
+        def put(role: Role) -> None:
+            self._put(study, role, round_layers(study, state)[role])
+
+        for role in roles:
+            self.later((study, role), partial(put, role))
+
+    def erase(self, study: Study, *roles: Role) -> None:
+        for role in roles:
+            self._forget(study, role)
+        display.remove(self.viewer, study, *roles)
+
+    def later(self, key: Hashable, task: Callable[[], Any]) -> None:
+        self._tasks[key] = task
+        if not self._timer.isActive():
+            self._timer.start(1)
+
+    def stop(self) -> None:
+        self.runner.abandon()
+        self._tasks.clear()
+
+    def _forget(self, study: Study, role: Role) -> None:
+        self._wanted.pop((study, role), None)
+        self._tasks.pop((study, role), None)
+
+    def _next_task(self) -> None:
+        try:
+            if self._tasks:
+                self._tasks.pop(next(iter(self._tasks)))()
+        finally:
+            if self._tasks:
+                self._timer.start(1)
+
+    def _activate_estimate(self, study: Study) -> None:
+        """A new layer takes napari's selection; the estimate's contrast slider is of more use."""
+        if self._tasks:
+            self.later("activate", partial(self._activate_estimate, study))
+        elif (estimate := layers_of(self.viewer.layers, study).get(Role.ESTIMATE)) is not None:
+            self.viewer.layers.selection.active = estimate
+
+    def _put(self, study: Study, role: Role, data: display.LayerData | None) -> None:
+        layers = layers_of(self.viewer.layers, study)
+        if Role.SHOTS not in layers:
+            return
+        if data and role not in layers and role in STANDARD:
+            self.later("activate", partial(self._activate_estimate, study))
+        self.drawing = True
+        try:
+            if data:
+                display.put(self.viewer, data)
+            else:
+                display.remove(self.viewer, study, role)
+        finally:
+            self.drawing = False
+        self.drawn.emit(study, role)

@@ -1,0 +1,83 @@
+"""Small, still plots in the viewer's theme."""
+
+from typing import Any
+
+import napari
+import pyqtgraph as pg
+from napari.utils.theme import get_theme
+from qtpy.QtGui import QColor, QFont
+
+MODEL_COLOR = "#1fa9c4"
+DATA_COLOR = "#8d949c"
+
+
+class _CountingAxis(pg.AxisItem):
+    """An axis with no tick between two whole numbers."""
+
+    def tickSpacing(self, minVal: float, maxVal: float, size: float) -> list[tuple[float, float]]:
+        return [(max(1, round((maxVal - minVal) / 6)), 0)]
+
+
+class Figure(pg.GraphicsLayoutWidget):
+    """Plots on a grid. They neither zoom nor pan, so the wheel scrolls the panel."""
+
+    def __init__(self, height: int, tooltip: str) -> None:
+        super().__init__()
+        self.setFixedHeight(height)
+        self.setToolTip(tooltip)
+        self.ci.setContentsMargins(0, 0, 0, 0)
+        self.ci.setSpacing(4)
+        self._color = QColor()
+        self._titles: dict[pg.PlotItem, str] = {}
+        self._font = QFont(self.font())
+        self._font.setPointSize(7)
+
+    def add_plot(
+        self, column: int, title: str, axes: bool = True, whole_steps: bool = False
+    ) -> pg.PlotItem:
+        bottom = (_CountingAxis if whole_steps else pg.AxisItem)("bottom")
+        plot = self.addPlot(0, column, enableMenu=False, axisItems={"bottom": bottom})
+        plot.setMouseEnabled(False, False)
+        plot.hideButtons()
+        for side in ("left", "bottom"):
+            plot.showAxis(side, axes)
+            plot.getAxis(side).setStyle(tickFont=self._font, tickLength=3, maxTickLevel=1)
+            plot.getAxis(side).enableAutoSIPrefix(False)
+        self.ci.layout.setColumnStretchFactor(column, 1)
+        self.ci.layout.setColumnPreferredWidth(column, 50)
+        self.set_title(plot, title)
+        return plot
+
+    def set_title(self, plot: pg.PlotItem, title: str) -> None:
+        self._titles[plot] = title
+        plot.setTitle(title, color=self._color, size="8pt")
+        plot.titleLabel.setMaximumHeight(18)
+        plot.layout.setRowFixedHeight(0, 18)
+
+    def apply_theme(self, viewer: napari.Viewer) -> None:
+        theme = get_theme(viewer.theme)
+        self._color = QColor(theme.text.as_hex())
+        self.setBackground(theme.background.as_hex())
+        for plot, title in self._titles.items():
+            self.set_title(plot, title)
+            for side in ("left", "bottom"):
+                plot.getAxis(side).setPen(theme.highlight.as_hex())
+                plot.getAxis(side).setTextPen(self._color)
+
+    def wheelEvent(self, event: Any) -> None:
+        event.ignore()
+
+    def keyPressEvent(self, event: Any) -> None:
+        event.ignore()
+
+
+def dots(plot: pg.PlotItem, color: str, size: float) -> pg.ScatterPlotItem:
+    item = pg.ScatterPlotItem(pen=None, brush=color, size=size)
+    plot.addItem(item)
+    return item
+
+
+def line(plot: pg.PlotItem, color: str = MODEL_COLOR) -> pg.PlotCurveItem:
+    item = pg.PlotCurveItem(pen=pg.mkPen(color, width=1.5), antialias=True)
+    plot.addItem(item)
+    return item

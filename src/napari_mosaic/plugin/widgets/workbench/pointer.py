@@ -1,0 +1,147 @@
+"""The viewer's side of inspecting: the shot slider, clicks on rings, dragged rings and keys."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from napari.layers import Points
+from psygnal import Signal
+
+from napari_mosaic.plugin.edits import Edits
+from napari_mosaic.plugin.rings import ring_widths
+from napari_mosaic.plugin.study import Role, Study, layers_of
+from napari_mosaic.plugin.widgets.panel import Panel
+from napari_mosaic.plugin.widgets.workbench.bench import Bench
+
+# A press that travels further than this, in screen pixels, pans the view.
+_CLICK_SLACK = 4
+
+
+class Pointer:
+    """Keeps the slider and the rings on the selected shot, and turns gestures into edits."""
+
+    clicked = Signal(description="A ring was clicked")
+    layers_changed = Signal(description="A layer was added, removed, shown, hidden or retooled")
+
+    def __init__(self, panel: Panel, bench: Bench) -> None:
+        self.viewer, self.bench = panel.viewer, bench
+        self._highlighting = False
+        self._on_close = panel.on_close
+        self._watched = panel.on_close.enter_context(ExitStack())
+        layers = self.viewer.layers.events
+        for event in (layers.inserted, layers.removed, bench.changed):
+            panel.listen(event, self._watch_layers)
+        panel.listen(self.viewer.dims.events.point, self._follow_slider)
+        bench.selected.connect(self._show_selection)
+        bench.painter.drawn.connect(self._after_drawing)
+        self.viewer.mouse_drag_callbacks.append(self._on_press)
+        panel.on_close.callback(self.viewer.mouse_drag_callbacks.remove, self._on_press)
+
+    @property
+    def rings(self) -> Points | None:
+        return layers_of(self.viewer.layers, self.bench.study).get(Role.FITS)
+
+    @property
+    def moving(self) -> bool:
+        rings = self.rings
+        return rings is not None and rings.mode == "select"
+
+    def set_moving(self, moving: bool) -> None:
+        """Hand the rings to napari's own select tool, or take them back."""
+        if (rings := self.rings) is None:
+            return
+        if moving:
+            rings.visible = True
+            self.viewer.layers.selection.active = rings
+        rings.selected_data = set()
+        rings.mode = "select" if moving else "pan_zoom"
+
+    def highlight(self, highlighting: bool) -> None:
+        """Mark the selected ring, or leave the view calm."""
+        self._highlighting = highlighting
+        self._mark_ring()
+
+    def bind(self, key: str, action: Callable[[], Any]) -> None:
+        """Give a key to the workbench until it closes, unless something else has it."""
+        keymap = self.viewer.keymap
+        before = set(keymap)
+        try:
+            self.viewer.bind_key(key, lambda viewer: action() and None)
+        except ValueError:
+            return
+        for binding in set(keymap) - before:
+            self._on_close.callback(keymap.pop, binding, None)
+
+    def _watch_layers(self) -> None:
+        self._watched.close()
+        for role, layer in layers_of(self.viewer.layers, self.bench.study).items():
+            hooks = [(layer.events.visible, self._relay)]
+            if role is Role.FITS:
+                hooks += [(layer.events.mode, self._relay), (layer.events.data, self._on_edit)]
+            for event, callback in hooks:
+                event.connect(callback)
+                self._watched.callback(event.disconnect, callback)
+        self.layers_changed.emit()
+
+    def _relay(self) -> None:
+        self.layers_changed.emit()
+
+    def _follow_slider(self) -> None:
+        dims, study = self.viewer.dims, self.bench.study
+        if study and dims.ndim >= 3 and Role.SHOTS in layers_of(self.viewer.layers, study):
+            axis = study.shot_axis
+            self.bench.select(round((dims.point[-3] - axis.translate) / axis.scale))
+
+    def _show_selection(self) -> None:
+        dims, study = self.viewer.dims, self.bench.study
+        if study and dims.ndim >= 3 and len(study.acquisition) > 1:
+            axis = study.shot_axis
+            dims.set_point(dims.ndim - 3, axis.translate + study.shot * axis.scale)
+        if self._highlighting:
+            self._mark_ring()
+
+    def _after_drawing(self, study: Study, role: Role) -> None:
+        if role is Role.FITS and self._highlighting:
+            self._mark_ring()
+
+    def _mark_ring(self) -> None:
+        rings, study = self.rings, self.bench.study
+        if rings is not None and study and study.result and len(rings.data) == len(study.opened):
+            widths = ring_widths(study.result, study.shot if self._highlighting else None)
+            if not np.array_equal(widths, rings.border_width):
+                rings.border_width = widths
+
+    def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
+        pressed, position, left = np.array(event.pos), event.position, event.button == 1
+        yield
+        while event.type == "mouse_move":
+            yield
+        rings, result = self.rings, self.bench.result
+        if rings is None or not (result and left and rings.visible):
+            return
+        if np.abs(event.pos - pressed).max() <= _CLICK_SLACK and viewer.dims.ndisplay == 2:
+            # Rings overlap, so the nearest centre wins and not the ring that is drawn last.
+            domes = result.fitted
+            distances = np.hypot(*(domes.centers - rings.world_to_data(position)).T) / domes.radii
+            if distances.min() <= 1.5:
+                self.bench.select(int(distances.argmin()))
+                self.clicked.emit()
+
+    def _on_edit(self, event: Any) -> None:
+        """A dragged ring is a better start for its dome, and a deleted one excludes its shot."""
+        study, rings = self.bench.study, event.source
+        action = str(event.action)
+        if self.bench.painter.drawing or not (study and study.result and action.endswith("ed")):
+            return
+        shots = [int(k) for k in event.data_indices if 0 <= k < len(study.opened)]
+        if self.bench.can_mend and shots and action == "changed":
+            moves = [(k, *map(float, rings.data[k])) for k in shots]
+            self.bench.mend(lambda edits: reduce(lambda e, m: Edits.moving(e, *m), moves, edits))
+            self.bench.select(shots[0])
+            return
+        if self.bench.can_mend and shots and action == "removed":
+            self.bench.mend(lambda edits: edits.excluding(*shots))
+        # There is a ring for each shot, no more and no less.
+        self.bench.painter.draw(study, {Role.FITS: True})

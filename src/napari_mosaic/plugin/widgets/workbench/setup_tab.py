@@ -1,0 +1,96 @@
+"""The first tab: what was opened, what calibration found, and the settings, folded away."""
+
+from collections.abc import Callable
+from typing import Any
+
+from napari_mosaic.plugin.display import PLUGIN
+from napari_mosaic.plugin.widgets import dialogs, forms
+from napari_mosaic.plugin.widgets.panel import Panel
+from napari_mosaic.plugin.widgets.workbench.bench import Bench
+from napari_mosaic.plugin.widgets.workbench.input_forms import InputForms
+from napari_mosaic.plugin.widgets.workbench.method_form import MethodForm
+from napari_mosaic.plugin.widgets.workbench.pointer import Pointer
+from napari_mosaic.plugin.widgets.workbench.tab import Tab
+from napari_mosaic.plugin.widgets.workbench.wording import (
+    bullets,
+    describe_acquisition,
+    describe_result,
+)
+
+
+class SetupTab(Tab):
+    def __init__(
+        self,
+        panel: Panel,
+        bench: Bench,
+        pointer: Pointer,
+        has_input: Callable[[], bool],
+        inspect: Callable[[], Any],
+    ) -> None:
+        super().__init__(panel, bench, pointer)
+        self._has_input = has_input
+        self.method = MethodForm()
+        self.inputs = InputForms()
+        self.open_file = forms.button("Open a file…", "A stack, or a .mosaic file", self._open_file)
+        self.open_folder = forms.button("Open a folder…", "A folder of frames", self._open_folder)
+        self.open_sample = forms.button(
+            "Try a sample",
+            "A simulated acquisition with a real bench's flaws",
+            lambda: panel.viewer.open_sample(PLUGIN, "bench"),
+        )
+        self._welcome = forms.column(
+            forms.text("Drop an acquisition on the viewer", "heading"),
+            forms.text(
+                "A stack, a folder of frames or a .mosaic file. If napari asks which reader to "
+                "use, choose Mosaic.",
+                "hint",
+            ),
+            forms.row(self.open_file, self.open_folder, self.open_sample),
+        )
+        self.next_step = forms.text(
+            "Press Restore. Offset, noise, bad pixels and the domes are found from the shots, so "
+            "nothing needs to be set.",
+            "hint",
+        )
+        self.about, self.summary, self.findings = forms.text(), forms.text(), forms.text()
+        self.inspect = forms.button(
+            "Inspect the fits, worst first", "See whether this image can be trusted", inspect
+        )
+        self._about = forms.column(forms.text("Acquisition", "heading"), self.about)
+        self._result = forms.column(
+            forms.text("Result", "heading"),
+            self.summary,
+            self.inspect,
+            forms.text("What calibration found", "heading"),
+            self.findings,
+        )
+        self.lay_out(
+            self._welcome,
+            self._result,
+            self._about,
+            self.next_step,
+            self.method.section,
+            self.inputs.optics_section,
+            self.inputs.calibration_section,
+        )
+
+    def refresh(self) -> None:
+        study, result = self.bench.study, self.bench.result
+        self._welcome.native.setVisible(not self._has_input())
+        self.next_step.native.setVisible(self._has_input() and result is None)
+        self._about.native.setVisible(study is not None)
+        self._result.native.setVisible(result is not None)
+        self.inputs.show_found(study)
+        if study:
+            self.about.value = bullets(describe_acquisition(study.acquisition))
+        if result:
+            self.summary.value = bullets(describe_result(result))
+            self.findings.value = bullets(result.calibration.findings or ["Nothing to correct."])
+
+    def _open_file(self) -> None:
+        if path := dialogs.ask_open_path("Open an acquisition"):
+            self.panel.viewer.open(path, plugin=PLUGIN)
+
+    def _open_folder(self) -> None:
+        if path := dialogs.ask_folder("Open a folder of frames"):
+            self.panel.viewer.open(path, plugin=PLUGIN)
