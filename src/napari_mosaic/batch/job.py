@@ -1,0 +1,107 @@
+"""One input restored to its files. The command line and a campaign's workers both run this."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from napari_mosaic.batch.recipe import Recipe
+from napari_mosaic.batch.summary import Summary, summarise
+from napari_mosaic.io.atomic import check_writable
+from napari_mosaic.io.exports import write_dome_table, write_image
+from napari_mosaic.io.guard import protect_inputs
+from napari_mosaic.io.reading import input_files, read
+from napari_mosaic.io.recording import read_recording
+from napari_mosaic.io.sources import entries
+from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, TIFF_SUFFIXES
+from napari_mosaic.io.writing import write
+from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.errors import MosaicError, refusal
+from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.solver.restore import restore
+
+
+def restore_file(
+    source: Path,
+    output: Path,
+    recipe: Recipe,
+    progress: Callable[[int, int], None] | None = None,
+    on_start: Callable[[Acquisition], None] | None = None,
+) -> Summary:
+    """Restore a file or a folder to `output`, a .tif or a .mosaic, with the recipe's extras.
+
+    `on_start` is called once the input and the outputs have passed their checks, and
+    `progress(done, total)` after each mosaic of a recording.
+    """
+    started = time.perf_counter()
+    check_format(output, recipe)
+    recording = None
+    if recipe.makes_movie:
+        recording = read_recording(source, recipe.shots_per_mosaic, recipe.array)
+    acquisition = read(source, recipe.array) if recording is None else recording.first
+    outputs = recipe.outputs(output)
+    check_outputs(outputs.values(), source, acquisition, recipe)
+    if on_start:
+        on_start(acquisition)
+    if recording is None:
+        acquisition, result = restore_one(acquisition, recipe)
+        write_outputs(outputs, acquisition, result)
+        summary = summarise(acquisition, result)
+    else:
+        from napari_mosaic.batch.movie import restore_to_movie
+
+        summary = restore_to_movie(recording, outputs, recipe, progress)
+    seconds = time.perf_counter() - started
+    return replace(summary, source=str(source), output=str(output), seconds=seconds)
+
+
+def restore_one(acquisition: Acquisition, recipe: Recipe) -> tuple[Acquisition, Restoration]:
+    """The acquisition with what the recipe adds to it, and its result."""
+    instrument = recipe.load()
+    acquisition = instrument.equip(acquisition)
+    result = restore(acquisition, settings=recipe.settings, calibration=instrument.calibration)
+    if recipe.best_beta:
+        from napari_mosaic.solver.tuning import best_beta
+
+        result = best_beta(acquisition, recipe.settings, pilot=result)
+    return acquisition, result
+
+
+def write_outputs(outputs: dict[str, Path], acquisition: Acquisition, result: Restoration) -> None:
+    write(outputs["image"], acquisition, result)
+    if "domes" in outputs:
+        write_dome_table(outputs["domes"], result)
+    if "uncertainty" in outputs:
+        write_image(outputs["uncertainty"], result.uncertainty, acquisition)
+    if "report" in outputs:
+        from napari_mosaic.io.report import write_report
+
+        write_report(outputs["report"], acquisition, result)
+
+
+def check_format(output: Path, recipe: Recipe) -> None:
+    suffix = output.suffix.lower()
+    if suffix not in (*TIFF_SUFFIXES, MOSAIC_SUFFIX):
+        hint = "; --domes writes the dome table beside it" if suffix == ".csv" else ""
+        raise refusal(str(output), f"the output must be a .tif or a .mosaic file{hint}")
+    if recipe.makes_movie and (suffix == MOSAIC_SUFFIX or "report" in recipe.extras):
+        raise MosaicError(
+            "A recording makes a .tif movie: .mosaic files and reports hold one mosaic"
+        )
+    if recipe.makes_movie and recipe.best_beta:
+        raise MosaicError("The best β is searched for one simulated mosaic, not for a recording")
+
+
+def check_outputs(
+    outputs: Iterable[Path], source: Path, acquisition: Acquisition, recipe: Recipe
+) -> None:
+    """Refuse, before any work, an output that cannot be written or that is an input."""
+    inputs = [source, *input_files(acquisition), *files_in(recipe.files)]
+    for output in outputs:
+        protect_inputs(output, inputs)
+        check_writable(output)
+
+
+def files_in(paths: Iterable[Path]) -> list[Path]:
+    """The paths, with each folder replaced by what it holds."""
+    return [file for path in paths for file in (entries(path) if path.is_dir() else [path])]

@@ -1,0 +1,73 @@
+"""A recording restored to a TIFF movie, frame by frame, in bounded memory."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from napari_mosaic.batch.recipe import Recipe
+from napari_mosaic.batch.stream import restore_recording
+from napari_mosaic.batch.summary import Summary, combine, numbered, summarise
+from napari_mosaic.io.exports import write_csv, write_movie
+from napari_mosaic.io.recording import Recording
+from napari_mosaic.model.errors import MosaicError
+
+
+def restore_to_movie(
+    recording: Recording,
+    outputs: dict[str, Path],
+    recipe: Recipe,
+    progress: Callable[[int, int], None] | None = None,
+) -> Summary:
+    """Write the movie, and the dome table and the movie of the uncertainty if they are asked for.
+
+    A mosaic that fails is a frame of NaN. If they all fail, nothing is written.
+    """
+    instrument = recipe.load()
+    first, count = instrument.equip(recording.first), len(recording)
+    summaries: list[Summary] = []
+    tables: list[dict[str, np.ndarray]] = []
+    errors: dict[int, str] = {}
+    mosaics = restore_recording(
+        recording, recipe.settings, instrument.calibration, equip=instrument.equip
+    )
+
+    def frames() -> Iterator[np.ndarray]:
+        for mosaic in mosaics:
+            frame, result = mosaic.frame(first.shape), mosaic.result
+            if mosaic.acquisition is None or result is None:
+                errors[mosaic.index] = mosaic.error
+                if len(errors) == count:
+                    raise MosaicError(errors[0])
+            else:
+                summaries.append(summarise(mosaic.acquisition, result))
+                if "domes" in outputs:
+                    place = np.full(len(first), mosaic.index)
+                    tables.append(
+                        {"mosaic": place, "shot": np.arange(len(first)), **result.columns}
+                    )
+            if "uncertainty" in outputs:
+                np.save(spool, frame if result is None else result.uncertainty)
+            if progress:
+                progress(mosaic.index + 1, count)
+            yield frame
+
+    # One movie streams at a time, so the second waits on the same disk.
+    with closing(mosaics), tempfile.TemporaryFile(dir=outputs["image"].parent) as spool:
+        write_movie(outputs["image"], frames(), count, first.shape, first)
+        if "uncertainty" in outputs:
+            spool.seek(0)
+            spooled = (np.load(spool) for _ in range(count))
+            write_movie(outputs["uncertainty"], spooled, count, first.shape, first)
+    if "domes" in outputs:
+        columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+        write_csv(outputs["domes"], columns)
+    summary = combine(summaries)
+    if not errors:
+        return summary
+    failed = numbered("Mosaic", list(errors))
+    cause = next(iter(errors.values()))
+    return replace(summary, status="partial", error=f"{failed} left blank (NaN). {cause}")

@@ -1,0 +1,131 @@
+"""How files are to be restored, in plain values that travel to a worker and key a resumed run."""
+
+from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.solver.settings import Settings
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from napari_mosaic.model.acquisition import Acquisition
+    from napari_mosaic.model.calibration import Calibration
+
+# What can be written beside an image, and how its name ends. A plain OUT.csv would be taken for
+# the shot table of OUT.tif.
+EXTRAS = {"domes": "-domes.csv", "uncertainty": "-uncertainty.tif", "report": "-report.html"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides the outputs, apart from the input itself.
+
+    Attributes
+    ----------
+    dark, flat, psf
+        Image files. The blur may instead be a Gaussian of `psf_width` pixels, or the `airy`
+        pattern of (pupil diameter, wavelength, pixel angle).
+    calibration_file, overrides
+        A .mosaic file whose calibration is reused, and (name, value) pairs held on top of it.
+    radius, sigma
+        As in `Acquisition`, in place of what the input says.
+    best_beta, wavelet_sigma
+        The papers' choices: β by golden section against the truth, σ from wavelets.
+    recording, shots_per_mosaic
+        Either makes the input a sequence of mosaics, and the output a movie.
+    extras
+        Keys of `EXTRAS`.
+    """
+
+    settings: Settings = field(default_factory=Settings)
+    _: KW_ONLY
+    array: str | None = None
+    dark: Path | None = None
+    flat: Path | None = None
+    psf: Path | None = None
+    psf_width: float | None = None
+    airy: tuple[float, float, float] | None = None
+    calibration_file: Path | None = None
+    overrides: tuple[tuple[str, str], ...] = ()
+    radius: float | None = None
+    sigma: float | None = None
+    best_beta: bool = False
+    wavelet_sigma: bool = False
+    recording: bool = False
+    shots_per_mosaic: int | None = None
+    extras: tuple[str, ...] = ()
+
+    @property
+    def makes_movie(self) -> bool:
+        return self.recording or self.shots_per_mosaic is not None
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        named = (self.dark, self.flat, self.psf, self.calibration_file)
+        return tuple(path for path in named if path)
+
+    def outputs(self, output: Path) -> dict[str, Path]:
+        """Every file that is written for `output`, which is under "image"."""
+        beside = {name: output.with_name(output.stem + EXTRAS[name]) for name in self.extras}
+        return {"image": output, **beside}
+
+    def load(self) -> "Instrument":
+        """Read the files that the recipe names."""
+        from napari_mosaic.io.calibration_file import override, read_calibration
+        from napari_mosaic.io.reading import read_image
+
+        saved = read_calibration(self.calibration_file) if self.calibration_file else None
+        given = {
+            "radius": self.radius,
+            "sigma": self.sigma,
+            "dark": self.dark and read_image(self.dark, average=True),
+            "flat": self.flat and read_image(self.flat, average=True),
+            "psf": blur_kernel(self.psf, self.psf_width, self.airy),
+        }
+        return Instrument(
+            override(saved, dict(self.overrides)),
+            {name: value for name, value in given.items() if value is not None},
+            self.wavelet_sigma,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Instrument:
+    """What a recipe says about the bench, read once for any number of mosaics."""
+
+    calibration: "Calibration"
+    given: dict[str, Any]
+    wavelet_sigma: bool
+
+    def equip(self, acquisition: "Acquisition") -> "Acquisition":
+        """The acquisition with this dark frame, flat field, blur and noise estimate."""
+        given = dict(self.given)
+        if "flat" in given:
+            dark = given.get("dark", acquisition.dark)
+            # A flat field is shot with the camera's dark level in it.
+            if dark is not None and dark.shape == given["flat"].shape:
+                given["flat"] = given["flat"].astype(float) - dark
+        if self.wavelet_sigma:
+            from napari_mosaic.solver.tuning import wavelet_sigma
+
+            given["sigma"] = wavelet_sigma(acquisition)
+        return replace(acquisition, **given) if given else acquisition
+
+
+def blur_kernel(
+    file: Path | None, width: float | None, airy: tuple[float, float, float] | None
+) -> "np.ndarray | None":
+    """The point-spread function in whichever one of three ways it is given."""
+    ways = sum(way is not None for way in (file, width, airy))
+    if not ways:
+        return None
+    if ways > 1:
+        raise MosaicError("Give the blur in one way: an image, a Gaussian width or an Airy pattern")
+    from napari_mosaic.io.reading import read_image
+    from napari_mosaic.model import psf
+
+    if width is not None:
+        return psf.gaussian_psf(width)
+    return psf.measured_psf(read_image(file, average=True)) if file else psf.airy_psf(*airy or ())

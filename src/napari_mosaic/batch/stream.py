@@ -1,0 +1,188 @@
+"""Restoring one mosaic after another, on every core, with one calibration."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_mosaic.batch.failures import describe
+from napari_mosaic.io.exports import exported_image
+from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.calibration import Calibration
+from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.solver.restore import restore
+from napari_mosaic.solver.settings import Settings
+
+# A shared calibration has stopped fitting when this much more of the shots is left out than in
+# the mosaic that it came from, or when the median χ² has grown by this factor.
+MORE_LEFT_OUT = 0.2
+CHI2_GROWTH = 1.5
+
+Equip = Callable[[Acquisition], Acquisition]
+
+
+@dataclass(frozen=True, eq=False)
+class RestoredMosaic:
+    """One mosaic of a sequence: its result, or the `error` that says why it has none."""
+
+    index: int
+    source: str
+    acquisition: Acquisition | None
+    result: Restoration | None
+    error: str = ""
+
+    def frame(self, shape: tuple[int, int]) -> np.ndarray:
+        """Its frame in a movie. A failed mosaic keeps its place in time, as NaN."""
+        if self.result is None:
+            return np.full(shape, np.nan, np.float32)
+        return exported_image(self.result)
+
+
+class Pending(NamedTuple):
+    """A mosaic that is yet to be read."""
+
+    source: str
+    load: Callable[[], Acquisition]
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def restore_recording(
+    recording: Sequence[Acquisition],
+    settings: Settings | None = None,
+    calibration: Calibration | None = None,
+    *,
+    equip: Equip | None = None,
+) -> Generator[RestoredMosaic, None, None]:
+    """Yield each mosaic restored, in order, as `restore_stream` does. Stop iterating to cancel."""
+    mosaics = (
+        Pending(f"mosaic {index}", partial(recording.__getitem__, index))
+        for index in range(len(recording))
+    )
+    return restore_stream(mosaics, settings, calibration, equip)
+
+
+def restore_stream(
+    mosaics: Iterable[Pending | None],
+    settings: Settings | None = None,
+    calibration: Calibration | None = None,
+    equip: Equip | None = None,
+) -> Generator[RestoredMosaic, None, None]:
+    """Restore mosaics as they come; a source with nothing ready yet gives None.
+
+    What `calibration` sets is held throughout. The rest is found from the first mosaic that
+    restores, and again from any mosaic that it no longer fits, as after a dropped frame.
+    `equip` is applied to each acquisition first, to add a dark frame for instance.
+    """
+    restorer = _Restorer(settings or Settings(), calibration or Calibration(), equip)
+    cores = usable_cores()
+    running: deque[Future[_Outcome]] = deque()
+
+    def finished(leave: int) -> Iterator[RestoredMosaic]:
+        while len(running) > leave:
+            mosaic, found = running.popleft().result()
+            restorer.shared = found or restorer.shared
+            yield mosaic
+
+    pool = ThreadPoolExecutor(cores, "mosaic")
+    try:
+        index = 0
+        for pending in mosaics:
+            if pending is None:
+                yield from finished(leave=0)
+                continue
+            running.append(pool.submit(restorer.run, index, pending, restorer.shared))
+            index += 1
+            # One mosaic waits in the queue, so no core idles while the caller writes a frame.
+            yield from finished(leave=0 if restorer.shared is None else cores)
+        yield from finished(leave=0)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class _Fit(NamedTuple):
+    """How well a calibration explains a mosaic."""
+
+    left_out: float
+    chi2: float
+
+    @classmethod
+    def of(cls, result: Restoration) -> "_Fit":
+        used, chi2 = result.columns["used"], result.columns["chi2"]
+        return cls(1 - float(np.mean(used)), float(np.nanmedian(chi2)))
+
+    def worse_than(self, other: "_Fit") -> bool:
+        return (
+            self.left_out > other.left_out + MORE_LEFT_OUT or self.chi2 > CHI2_GROWTH * other.chi2
+        )
+
+
+class _Shared(NamedTuple):
+    """A calibration, the mosaic that it came from, and how well it fitted there."""
+
+    calibration: Calibration
+    origin: Acquisition
+    fit: _Fit
+
+    def describes(self, acquisition: Acquisition) -> bool:
+        """Whether the mosaic has the same frames and the same planned scan."""
+        return self.origin.shots.shape == acquisition.shots.shape and all(
+            np.array_equal(getattr(self.origin, name), getattr(acquisition, name))
+            for name in ("shape", "centers", "radius", "commands")
+        )
+
+
+_Outcome = tuple[RestoredMosaic, _Shared | None]
+
+
+@dataclass
+class _Restorer:
+    settings: Settings
+    given: Calibration
+    equip: Equip | None
+    shared: _Shared | None = None
+
+    def run(self, index: int, pending: Pending, shared: _Shared | None) -> _Outcome:
+        """Restore one mosaic; also give a new calibration to share, if it needed one."""
+        acquisition = None
+        try:
+            acquisition = pending.load()
+            acquisition = self.equip(acquisition) if self.equip else acquisition
+            result, found = self._restore(acquisition, shared)
+        except Exception as error:
+            return RestoredMosaic(index, pending.source, acquisition, None, describe(error)), None
+        return RestoredMosaic(index, pending.source, acquisition, result), found
+
+    def _restore(
+        self, acquisition: Acquisition, shared: _Shared | None
+    ) -> tuple[Restoration, _Shared | None]:
+        if shared and shared.describes(acquisition):
+            try:
+                result = restore(
+                    acquisition, settings=self.settings, calibration=shared.calibration
+                )
+                if not _Fit.of(result).worse_than(shared.fit):
+                    return result, None
+            except MosaicError:
+                pass  # The mosaic's own calibration either works or names the real cause.
+        result = restore(acquisition, settings=self.settings, calibration=self.given)
+        return result, _Shared(self._lasting(result.calibration), acquisition, _Fit.of(result))
+
+    def _lasting(self, found: Calibration) -> Calibration:
+        """A camera's offset drifts, and clipping may first show in a later, brighter mosaic."""
+        clips = found.saturation is not None and np.isfinite(found.saturation)
+        return replace(
+            found,
+            offset=self.given.offset,
+            saturation=found.saturation if clips else self.given.saturation,
+        )

@@ -1,0 +1,204 @@
+"""`napari-mosaic restore`: one acquisition, a recording, or a whole campaign."""
+
+import glob
+import os
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from napari_mosaic.batch.recipe import Recipe
+from napari_mosaic.cli import options
+from napari_mosaic.cli.options import option, with_recipe
+from napari_mosaic.cli.output import (
+    announce_compilation,
+    complain,
+    figures,
+    notify,
+    print_table,
+    progress_bar,
+    say,
+)
+from napari_mosaic.io.names import natural_key, plain_role
+from napari_mosaic.io.suffixes import SUFFIXES
+from napari_mosaic.model.errors import MosaicError, refusal
+
+if TYPE_CHECKING:
+    from napari_mosaic.batch.summary import Summary
+
+
+@with_recipe
+def restore(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(metavar="INPUT", help="Files, folders of frames, or patterns."),
+    ],
+    output: Annotated[
+        str,
+        option(
+            "OUT.tif for the image, OUT.mosaic for everything, or a folder for many inputs.",
+            "--output",
+            "-o",
+            metavar="OUT",
+        ),
+    ],
+    recipe: Recipe,
+    domes: options.Domes = False,
+    uncertainty: options.Uncertainty = False,
+    report: options.Report = False,
+    recording: Annotated[
+        bool, option("The input is a sequence of mosaics: write a movie.", "--recording")
+    ] = False,
+    shots_per_mosaic: Annotated[
+        int | None, option("Cut a long stack into a recording of K shots a mosaic.", metavar="K")
+    ] = None,
+    kind: options.Format = None,
+    scheduler: Annotated[
+        str | None, option("Run a campaign on this Dask cluster.", metavar="ADDRESS")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Local processes of a campaign. Default: all cores."),
+    ] = None,
+    redo: Annotated[
+        bool, option("Also restore what a campaign has already done.", "--redo")
+    ] = False,
+) -> None:
+    """Restore acquisitions to images.
+
+    Each input is one acquisition. Whatever the files and the options leave open is found from the
+    shots. With a folder as the output, the inputs are restored in parallel, and running the same
+    command again does only what is missing or has changed.
+    """
+    recipe = replace(
+        recipe,
+        recording=recording,
+        shots_per_mosaic=shots_per_mosaic,
+        extras=options.extras(domes=domes, uncertainty=uncertainty, report=report),
+    )
+    sources, target = _acquisitions(_expand(inputs)), Path(output).expanduser()
+    if output.endswith(("/", os.sep)) or target.is_dir() or not target.suffix:
+        summaries = _campaign(
+            sources, target, recipe, options.suffix(kind), scheduler, workers, redo
+        )
+    elif len(sources) > 1:
+        raise refusal(
+            output,
+            f"{len(sources):,} inputs need an output folder, as in -o out/. If they are the "
+            "frames of one acquisition, give their folder as the input",
+        )
+    elif scheduler or (kind and options.suffix(kind) != target.suffix.lower()):
+        raise MosaicError("--scheduler and --format need an output folder, as in -o out/")
+    else:
+        summaries = [_single(sources[0], target, recipe)]
+    if any(summary.error for summary in summaries):
+        raise typer.Exit(1)
+
+
+def _expand(inputs: list[str]) -> list[Path]:
+    """Windows' shells leave patterns to the program. A name that exists is never a pattern."""
+    paths = []
+    for text in inputs:
+        path = Path(text).expanduser()
+        matches = [] if os.path.lexists(path) else glob.glob(str(path), recursive=True)  # noqa: PTH207
+        paths += [Path(match) for match in sorted(matches, key=natural_key)] or [path]
+    return list(dict.fromkeys(paths))
+
+
+def _acquisitions(paths: list[Path]) -> list[Path]:
+    """Leave out what a pattern such as runs/* brings along with the acquisitions."""
+    if len(paths) == 1:
+        return paths
+    from napari_mosaic.io import sources
+
+    def accompanies(path: Path) -> bool:
+        return path.is_file() and (
+            path.suffix.lower() not in SUFFIXES
+            or sources.is_table(path)
+            or sources.is_hidden(path)
+            or plain_role(sources.stem(path)) is not None
+            or sources.is_export(path)
+        )
+
+    runs = [path for path in paths if not accompanies(path)]
+    if not runs:
+        return paths
+    kept = set(runs)
+    names = {(path.parent, sources.stem(path).casefold()) for path in runs}
+    for path in paths:
+        stem = sources.stem(path).casefold()
+        is_used = sources.is_table(path) and (
+            (path.parent, stem) in names or stem == sources.FOLDER_TABLE
+        )
+        if path not in kept and not is_used:
+            role = plain_role(stem)
+            notify(
+                f"Skipped {path}: " + (f"to use it, add --{role}" if role else "it holds no shots")
+            )
+    return runs
+
+
+def _single(source: Path, output: Path, recipe: Recipe) -> "Summary":
+    from napari_mosaic.batch.job import restore_file
+
+    with progress_bar("Restoring") as progress:
+        summary = restore_file(source, output, recipe, progress, lambda _: announce_compilation())
+    mosaics = f"{summary.mosaics:,} mosaics, " if recipe.makes_movie else ""
+    say(f"{source}: {mosaics}{summary.shots:,} shots restored with {summary.method}")
+    for line in (*summary.notes, figures(summary)):
+        say(f"  {line}")
+    say(f"Wrote {', '.join(map(str, recipe.outputs(output).values()))}")
+    if summary.error:
+        complain(summary.error)
+    return summary
+
+
+def _campaign(
+    sources: list[Path],
+    folder: Path,
+    recipe: Recipe,
+    suffix: str,
+    scheduler: str | None,
+    workers: int | None,
+    redo: bool,
+) -> "list[Summary]":
+    from napari_mosaic.batch.campaign import SUMMARY_NAME, run_campaign
+
+    if scheduler is None:
+        announce_compilation()
+    with progress_bar("Restoring") as update:
+        update(0, len(sources))
+
+        def progress(summary: "Summary", done: int, total: int) -> None:
+            update(done, total)
+            if summary.error:
+                complain(summary.error, about=Path(summary.source))
+
+        summaries = run_campaign(
+            sources,
+            folder,
+            recipe,
+            suffix=suffix,
+            scheduler=scheduler,
+            workers=workers,
+            redo=redo,
+            progress=progress,
+        )
+    header = ("Input", "Status", "Output", "Shots", "Flagged", "σ", "χ²", "Seconds")
+    print_table(header, map(_row, summaries))
+    counts = Counter(summary.status for summary in summaries)
+    totals = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+    say(f"{totals}. The details are in {folder / SUMMARY_NAME}")
+    return summaries
+
+
+def _row(summary: "Summary") -> list[str]:
+    source = Path(summary.source)
+    shown = source.relative_to(Path.cwd()) if source.is_relative_to(Path.cwd()) else source
+    row = [str(shown), summary.status, Path(summary.output).name]
+    if summary.output:
+        row += [f"{summary.shots:,}", f"{summary.flagged:,}", f"{summary.sigma:.3g}"]
+        row += [f"{summary.chi2:.2f}", f"{summary.seconds:.2f}"]
+    return row

@@ -1,0 +1,93 @@
+"""`napari-mosaic view`, `report` and `reproduce`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_mosaic.batch.recipe import Recipe
+from napari_mosaic.cli.options import Array, option, with_recipe
+from napari_mosaic.cli.output import announce_compilation, progress_bar, say
+from napari_mosaic.experiments.catalogue import EXPERIMENTS
+
+
+def view(
+    source: Annotated[
+        Path | None,
+        typer.Argument(metavar="INPUT", help="A file or a folder. Default: a sample."),
+    ] = None,
+    array: Array = None,
+    restore: Annotated[bool, option("Restore it on opening.", "--restore")] = False,
+    screenshot: Annotated[
+        Path | None, option("Save a picture of the window, and close it.", metavar="FILE")
+    ] = None,
+) -> None:
+    """Open an acquisition in napari."""
+    from napari_mosaic.plugin import launch
+
+    if restore:
+        announce_compilation()
+    launch.view(source, array=array, restore=restore, screenshot=screenshot)
+    if screenshot:
+        say(f"Saved a screenshot of the window as {screenshot.absolute()}")
+
+
+@with_recipe
+def report(
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A file or a folder.")],
+    output: Annotated[Path, option("The page to write, OUT.html.", "--output", "-o")],
+    recipe: Recipe,
+) -> None:
+    """Write a self-contained HTML report.
+
+    A .mosaic file's saved result is reported as it is, unless an option asks for another.
+    Any other input is restored first.
+    """
+    from napari_mosaic.batch.job import check_outputs, restore_one
+    from napari_mosaic.io.mosaic_file import read_mosaic
+    from napari_mosaic.io.reading import is_mosaic, read
+    from napari_mosaic.io.report import write_report
+
+    if is_mosaic([source]) and recipe == Recipe():
+        acquisition, result, _ = read_mosaic(source)
+    else:
+        acquisition, result = read(source, recipe.array), None
+    check_outputs([output], source, acquisition, recipe)
+    if result is None:
+        announce_compilation()
+        with progress_bar("Restoring"):
+            acquisition, result = restore_one(acquisition, recipe)
+    write_report(output, acquisition, result)
+    say(f"Wrote {output}")
+
+
+def reproduce(
+    output: Annotated[Path, option("The folder for the figures and tables.", "--output", "-o")],
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="NAME", help="The experiments to run. Default: all."),
+    ] = None,
+    scenes: Annotated[
+        Path | None, option("A folder of images. Default: scikit-image's own.", metavar="DIR")
+    ] = None,
+) -> None:
+    from napari_mosaic.experiments.reproduce import reproduce
+
+    announce_compilation()
+    with progress_bar("Experiments") as update:
+        started = set()
+
+        def progress(name: str, done: int, total: int) -> None:
+            update(done, total, name)
+            if name not in started:
+                started.add(name)
+                say(f"{name}: {EXPERIMENTS.get(name, '')}")
+
+        written = reproduce(names or (), scenes, output, progress)
+    say(f"Wrote {len(written)} files; start with {written[0]}")
+
+
+# \b keeps the list from being rewrapped as one paragraph.
+reproduce.__doc__ = "Reproduce the two papers' figures and tables.\n\n\b\n" + "\n".join(
+    f"{name:{max(map(len, EXPERIMENTS))}}  {title}" for name, title in EXPERIMENTS.items()
+)

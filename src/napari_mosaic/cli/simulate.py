@@ -1,0 +1,170 @@
+"""`napari-mosaic simulate`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from napari_mosaic.batch.recipe import blur_kernel
+from napari_mosaic.cli.options import Airy, PsfFile, PsfWidth, option
+from napari_mosaic.cli.output import progress_bar, say
+from napari_mosaic.model import bench, turbulence
+from napari_mosaic.model.bench import Camera, Laser, ReturnPath
+from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.model.turbulence import PRESETS, DomeStatistics, Optics
+
+Number = float | None
+
+
+def simulate(
+    scene: Annotated[
+        str, typer.Argument(help="An image file, or the name of a sample scene such as 'camera'.")
+    ],
+    output: Annotated[
+        Path,
+        option(
+            "A .mosaic file, which keeps the truth, or a .tif stack with its shot table.",
+            "--output",
+            "-o",
+        ),
+    ],
+    seed: Annotated[int | None, option("Makes the result repeatable.")] = None,
+    tiling: Annotated[str, option("square or hexagonal.")] = "square",
+    domes: Annotated[
+        int | None, option("Domes a side. Default: as dense as the papers' 9 on 256 pixels.")
+    ] = None,
+    radius: Annotated[
+        Number, option(f"w, a dome's standard deviation, in pixels. Default: {bench.RADIUS}.")
+    ] = None,
+    sigma: Annotated[float, option("Thermal noise, for a scene in [0, 1].")] = bench.SIGMA,
+    sigma_c: Annotated[
+        Number, option(f"Wander of the centres, in pixels. Default: {bench.SIGMA_C}.")
+    ] = None,
+    sigma_w: Annotated[
+        Number, option(f"Spread of the radii, in pixels. Default: {bench.SIGMA_W}.")
+    ] = None,
+    thumbnail: Annotated[
+        int | None, option("Side of the window kept around each dome; 0 for full frames.")
+    ] = None,
+    shuffle: Annotated[bool, option("Store the shots in random order.", "--shuffle")] = False,
+    bare: Annotated[bool, option("Store the frames without their geometry.", "--bare")] = False,
+    level: Annotated[
+        str | None,
+        option(f"Physics: {', '.join(PRESETS)}, or Cn2 in m^(-2/3).", "--turbulence"),
+    ] = None,
+    wavelength: Annotated[Number, option(f"Physics: metres ({Optics.wavelength}).")] = None,
+    divergence: Annotated[
+        Number, option(f"Physics: half-angle at 1/e^2, radians ({Optics.divergence}).")
+    ] = None,
+    waist: Annotated[Number, option("Physics: or the 1/e^2 radius at the laser, metres.")] = None,
+    distance: Annotated[Number, option(f"Physics: range, metres ({Optics.distance:g}).")] = None,
+    field_of_view: Annotated[
+        Number, option(f"Physics: across the scene's width, radians ({Optics.field_of_view}).")
+    ] = None,
+    jitter: Annotated[float, option("Laser: relative spread of pulse energy.")] = Laser.jitter,
+    misfires: Annotated[int, option("Laser: shots with no light.")] = Laser.misfires,
+    metered: Annotated[bool, option("Laser: record the pulse energies.", "--metered")] = False,
+    beam_ratio: Annotated[Number, option("Laser: the beam's long axis over its short one.")] = None,
+    beam_angle: Annotated[Number, option("Laser: direction of the long axis, degrees.")] = None,
+    beam_flatness: Annotated[Number, option("Laser: 1 is Gaussian, 2 is flat-topped.")] = None,
+    beam_coma: Annotated[Number, option("Laser: lopsidedness of the beam, 0 to 0.5.")] = None,
+    speckle: Annotated[float, option("Laser: speckle contrast.")] = Laser.speckle,
+    grain: Annotated[float, option("Laser: speckle grain, pixels.")] = Laser.grain,
+    shift: Annotated[float, option("Shake of the scene, pixels rms.")] = ReturnPath.shift,
+    stray_shot: Annotated[int | None, option("A shot spoiled by a stray reflection.")] = None,
+    psf: PsfFile = None,
+    psf_width: PsfWidth = None,
+    airy: Airy = None,
+    photons: Annotated[
+        Number, option("Camera: photons in a white pixel, for photon noise.")
+    ] = None,
+    efficiency: Annotated[float, option("Camera: detection efficiency.")] = Camera.efficiency,
+    bits: Annotated[int | None, option("Camera: store whole counts of this depth.")] = None,
+    gain: Annotated[Number, option("Camera: counts for a scene value of 1.")] = None,
+    offset: Annotated[Number, option("Camera: counts in the dark.")] = None,
+    saturation: Annotated[Number, option("Camera: the count at which pixels clip.")] = None,
+    pattern: Annotated[float, option("Camera: fixed pattern, rms like sigma.")] = Camera.pattern,
+    hot: Annotated[float, option("Camera: share of hot pixels.")] = Camera.hot,
+    dead: Annotated[float, option("Camera: share of dead pixels.")] = Camera.dead,
+    missing: Annotated[float, option("Camera: share of NaN pixels.")] = Camera.missing,
+) -> None:
+    """Shoot an image as the instrument would.
+
+    The defaults are the papers' standard setting. With any physics option, the domes' radius,
+    wander and spread follow from the optics and the turbulence, unless they are given.
+    """
+    from napari_mosaic.analysis.scans import scan_centers
+    from napari_mosaic.io.writing import check_output, write
+    from napari_mosaic.model import scenes, simulator
+    from napari_mosaic.model.beam_shapes import shaped_beam
+
+    inputs = [path for path in (Path(scene), psf) if path]
+    check_output(output, inputs=inputs)
+    is_sample = scene in scenes.SCENES and not Path(scene).is_file()
+    image = scenes.sample_scene(scene) if is_sample else scenes.read_scene(scene)
+    optics = _given(
+        wavelength=wavelength, divergence=divergence, distance=distance, field_of_view=field_of_view
+    )
+    statistics = _statistics(optics, waist, level, pixels=image.shape[1])._replace(
+        **_given(radius=radius, sigma_c=sigma_c, sigma_w=sigma_w)
+    )
+    shape = _given(ratio=beam_ratio, angle=beam_angle, flatness=beam_flatness, coma=beam_coma)
+    beam = shaped_beam(**shape) if shape else None
+    camera = replace(
+        Camera() if bits is None else Camera.digital(bits),
+        **_given(photons=photons, gain=gain, offset=offset, saturation=saturation),
+        efficiency=efficiency,
+        pattern=pattern,
+        hot=hot,
+        dead=dead,
+        missing=missing,
+    )
+    with progress_bar("Shots") as progress:
+        acquisition = simulator.simulate(
+            image,
+            scan_centers(image.shape, tiling, statistics.radius, domes),
+            sigma=sigma,
+            seed=seed,
+            **statistics._asdict(),
+            laser=Laser(jitter, misfires, metered, beam, speckle, grain),
+            path=ReturnPath(shift, blur_kernel(psf, psf_width, airy), stray_shot),
+            camera=camera,
+            thumbnail=thumbnail,
+            shuffle=shuffle,
+            bare=bare,
+            progress=progress,
+        )
+    write(output, acquisition, inputs=inputs)
+    say(
+        "{} shots of {}×{} on a field of {}×{}".format(
+            len(acquisition), *acquisition.frame_shape, *acquisition.shape
+        )
+    )
+    say("Domes: w = {:.3g}, σ_c = {:.3g} and σ_w = {:.3g} pixels".format(*statistics))
+    say(f"Wrote {output}")
+
+
+def _given(**values: float | None) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _statistics(
+    optics: dict[str, Any], waist: float | None, level: str | None, pixels: int
+) -> DomeStatistics:
+    if not optics and waist is None and level is None:
+        return DomeStatistics(bench.RADIUS, bench.SIGMA_C, bench.SIGMA_W)
+    instrument = Optics(**optics, pixels=pixels)
+    if waist is not None:
+        if "divergence" in optics:
+            raise MosaicError("Give --waist or --divergence, not both")
+        spread = turbulence.divergence_of(waist, instrument.wavelength)
+        instrument = replace(instrument, divergence=spread)
+    level = level or "strong"
+    try:
+        cn2 = PRESETS[level].cn2 if level in PRESETS else float(level)
+    except ValueError:
+        raise MosaicError(
+            f"Unknown turbulence {level!r}: choose {', '.join(PRESETS)}, or give Cn² as a number"
+        ) from None
+    return turbulence.dome_statistics(instrument, cn2)
