@@ -118,6 +118,12 @@ class TilingPlan:
         cols = across.first + across.spacing * (place + short / 2)
         return np.column_stack([rows, cols])[place < across.count - short]
 
+    @property
+    def table(self) -> dict[str, np.ndarray]:
+        """The columns of its shot table."""
+        rows, cols = self.centers.T
+        return {"row": rows, "col": cols, "radius": np.full(self.shots, self.radius)}
+
     def frame_rate(self, pulse_rate: float = PULSE_RATE) -> float:
         """Mosaics a second, at one shot a pulse."""
         return pulse_rate / self.shots

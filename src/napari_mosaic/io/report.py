@@ -1,0 +1,155 @@
+"""One self-contained HTML page from which a restoration can be judged."""
+
+from collections import Counter
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from napari_mosaic.analysis.colors import COVERAGE_COLORMAP, UNLIT_COLOR
+from napari_mosaic.analysis.coverage import restored_coverage
+from napari_mosaic.analysis.shots import compare_shot, worst_first
+from napari_mosaic.io.atomic import atomic_write
+from napari_mosaic.io.guard import protect_inputs
+from napari_mosaic.io.reading import input_files
+from napari_mosaic.io.report_pictures import Scale, picture
+from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.errors import refusal
+from napari_mosaic.solver.restoration import FLAGS, Restoration
+
+REPORT_SUFFIXES = (".html", ".htm")
+# What a browser still opens at once. Past these, the page keeps the worst shots and says so.
+MAX_RINGS = 12_000
+MAX_LISTED = 2_000
+CLOSE_UPS = 6
+CLOSE_UP_SIDE = 240
+RESIDUAL_SCALE = Scale("RdBu_r", -5, 5)
+
+
+def write_report(path: str | Path, acquisition: Acquisition, result: Restoration) -> None:
+    """Write the estimate, coverage, dome map, flagged shots, calibration and settings."""
+    path = Path(path)
+    protect_inputs(path, input_files(acquisition))
+    if path.suffix.lower() not in REPORT_SUFFIXES:
+        raise refusal(str(path), "a report is a web page, so its name must end in .html")
+    if (len(acquisition), acquisition.shape) != (len(result.columns["row"]), result.image.shape):
+        raise acquisition.refusal("this result was restored from another acquisition")
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(figure=_figure, count="{:,}".format, share=_share)
+    order = worst_first(result)
+    flags = result.columns["flag"]
+    flagged = order[flags[order] != ""]
+    pixel_height, pixel_width = acquisition.pixel_size or (1, 1)
+    page = environment.get_template("report.html.jinja").render(
+        acquisition=acquisition,
+        result=result,
+        name=Path(acquisition.source).name or "Mosaic",
+        aspect=acquisition.shape[1] * pixel_width / (acquisition.shape[0] * pixel_height),
+        summary=_summary(acquisition, result),
+        **_maps(result),
+        **_rings(result, order[:MAX_RINGS]),
+        reasons=[
+            (flag, count, FLAGS.get(flag, ""))
+            for flag, count in Counter(map(str, flags[flagged])).most_common()
+        ],
+        flagged=_rows(result, flagged[:MAX_LISTED]),
+        close_ups=[_close_up(acquisition, result, int(k)) for k in flagged[:CLOSE_UPS]],
+        residual_scale=RESIDUAL_SCALE,
+        flagged_count=len(flagged),
+        unlit_color=UNLIT_COLOR,
+        version=version("napari-mosaic"),
+        written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
+    )
+    with atomic_write(path) as temporary:
+        temporary.write_text(page, "utf-8", "replace")
+
+
+def _close_up(acquisition: Acquisition, result: Restoration, k: int) -> dict[str, Any]:
+    shot = compare_shot(acquisition, result, k, close_up=True)
+    both = np.concatenate([shot.data[shot.valid], shot.model[shot.valid]])
+    grey = Scale("gray", *_percentile(both, [1, 99.9]))
+    return {
+        "shot": k,
+        "flag": result.columns["flag"][k],
+        "data": picture(shot.data, grey, side=CLOSE_UP_SIDE),
+        "model": picture(shot.model, grey, side=CLOSE_UP_SIDE),
+        "residual": picture(shot.residual, RESIDUAL_SCALE, side=CLOSE_UP_SIDE),
+    }
+
+
+def _summary(acquisition: Acquisition, result: Restoration) -> dict[str, Any]:
+    columns = result.columns
+    used = np.asarray(columns["used"], bool)
+    errors = np.concatenate([columns["row_error"][used], columns["col_error"][used]])
+    truth = acquisition.truth
+    return {
+        "used": int(used.sum()),
+        "lit": result.lit.mean(),
+        "unlit": int(result.lit.size - np.count_nonzero(result.lit)),
+        "chi2": _percentile(columns["chi2"][used], 50),
+        "center_error": _percentile(errors, 50),
+        "radius": _percentile(columns["radius"][used], 50),
+        "error": None if truth is None else np.sqrt(np.mean((result.image - truth.scene) ** 2)),
+    }
+
+
+def _maps(result: Restoration) -> dict[str, Any]:
+    image, lit = result.image, result.lit
+    grey = Scale("gray", *_percentile(image[lit] if lit.any() else image, [0.1, 99.9]))
+    coverage = restored_coverage(result)
+    light = Scale(COVERAGE_COLORMAP, 0, float(coverage.max()))
+    darkest = np.unravel_index(coverage.argmin(), coverage.shape)
+    return {
+        "estimate": {"url": picture(image, grey, ~lit), "scale": grey},
+        "coverage": {
+            "url": picture(coverage, light),
+            "scale": light,
+            "darkest": darkest,
+            "least": coverage[darkest],
+            "median": np.median(coverage),
+        },
+    }
+
+
+def _rings(result: Restoration, shots: np.ndarray) -> dict[str, Any]:
+    """The dome map's rings, the worst drawn last so that nothing covers them."""
+    fine = result.columns["chi2"][result.columns["flag"] == ""]
+    # A fixed least span keeps the scatter of good fits from looking like a fault.
+    scale = Scale("Blues", 0.5, float(np.fmax(_percentile(fine, 99), 1.5)))
+    placed = shots[np.isfinite(result.fitted.centers[shots]).all(1)][::-1]
+    rings = _rows(result, placed)
+    for ring, rgb in zip(rings, scale.rgb(result.columns["chi2"][placed]), strict=True):
+        ring["color"] = "#" + rgb.tobytes().hex()
+    return {"rings": rings, "ring_scale": scale}
+
+
+def _rows(result: Restoration, shots: np.ndarray) -> list[dict[str, Any]]:
+    columns = {name: values[shots].tolist() for name, values in result.columns.items()}
+    columns["shot"] = shots.tolist()
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _percentile(values: np.ndarray, percent: Any) -> Any:
+    values = values[np.isfinite(values)]
+    return np.percentile(values, percent) if values.size else np.nan * np.array(percent)
+
+
+def _figure(value: float | None) -> str:
+    """Three significant digits, or the whole number for counts in the thousands."""
+    if value is None or not np.isfinite(value):
+        return "–"
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def _share(value: float) -> str:
+    """A percentage, rounded down so that 100% means all."""
+    return f"{np.floor(value * 1000 + 1e-9) / 10:g}%"

@@ -1,0 +1,81 @@
+"""Playing a restored recording at the speed at which it was shot."""
+
+from qtpy.QtCore import QElapsedTimer, Qt, QTimer
+
+from napari_mosaic.plugin.movie import MovieLayer
+from napari_mosaic.plugin.widgets import forms
+from napari_mosaic.plugin.widgets.shared_controls import pulse_rate_box
+
+_SCREEN_RATE = 60
+
+
+class Player:
+    """The clock picks the frame, so a slow screen skips frames and never slows the movie."""
+
+    def __init__(self) -> None:
+        self._view: MovieLayer | None = None
+        self._clock = QElapsedTimer()
+        self._start = self._shown = 0
+        self.pulse_rate = pulse_rate_box()
+        self.speed = forms.text(style="hint")
+        self.button = forms.button(
+            "Play", "Move the time slider at the speed at which the mosaics were shot", self._toggle
+        )
+        self._timer = QTimer(self.button.native, timerType=Qt.TimerType.PreciseTimer)
+        self._timer.timeout.connect(self._advance)
+        self.pulse_rate.changed.connect(self._set_speed)
+
+    @property
+    def playing(self) -> bool:
+        return self._timer.isActive()
+
+    @property
+    def frame_rate(self) -> float:
+        """Mosaics a second, at one shot a pulse."""
+        assert self._view and self._view.movie.first
+        return self.pulse_rate.value / len(self._view.movie.first)
+
+    def load(self, view: MovieLayer | None) -> None:
+        """Play this from now on; None is for nothing to play."""
+        if view is not self._view:
+            self.pause()
+            self._view = view
+            self._set_speed()
+        self.button.enabled = view is not None
+
+    def pause(self) -> None:
+        self._timer.stop()
+        self.button.text = "Play"
+
+    def release(self) -> None:
+        """Let go of the movie without touching a widget, as when the window is gone."""
+        self._view = None
+
+    def _toggle(self) -> None:
+        if self.playing:
+            self.pause()
+            return
+        self.button.text = "Pause"
+        self._timer.start()
+        self._set_speed()
+
+    def _set_speed(self) -> None:
+        if self._view:
+            self.speed.value = f"Plays at {self.frame_rate:.4g} mosaics/s, as it was shot."
+            # Ticking twice a frame keeps the steps even.
+            self._timer.setInterval(round(1000 / min(max(2 * self.frame_rate, 10), _SCREEN_RATE)))
+            self._restart(self._view.index)
+
+    def _restart(self, index: int) -> None:
+        self._start = self._shown = index
+        self._clock.start()
+
+    def _advance(self) -> None:
+        view = self._view
+        if view is None or not view.shown:
+            self.pause()
+            return
+        if view.index != self._shown:  # The user moved the slider.
+            self._restart(view.index)
+        played = int(self._clock.elapsed() / 1000 * self.frame_rate)
+        view.index = self._shown = (self._start + played) % view.length
