@@ -15,6 +15,10 @@ class AmbiguousArray(MosaicError):
         self.candidates = tuple(candidates)
 
 
+class NoImage(MosaicError):
+    """A sound file that holds no image, such as a log beside the frames."""
+
+
 def file_error(path: Path, cause: str) -> MosaicError:
     return MosaicError(f"{path}: {cause}")
 

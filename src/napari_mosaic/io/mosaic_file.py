@@ -20,6 +20,7 @@ from napari_mosaic.io.formats.hdf5 import dataset_stack
 from napari_mosaic.io.guard import same_file
 from napari_mosaic.io.sources import PathLike, as_paths
 from napari_mosaic.io.stack import LazyStack, blocks
+from napari_mosaic.io.suffixes import FORMATS
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.solver.restoration import Restoration
@@ -115,6 +116,14 @@ class _SavedShots(LazyStack):
 def is_saved_in(acquisition: Acquisition, path: Path) -> bool:
     """Whether an acquisition's shots are all those of this .mosaic file."""
     return isinstance(acquisition.shots, _SavedShots) and same_file(acquisition.shots.path, path)
+
+
+def original_files(acquisition: Acquisition) -> list[Path]:
+    """Where the camera's own file may still lie, for a reopened .mosaic file."""
+    shots = acquisition.shots
+    if not (isinstance(shots, _SavedShots) and Path(shots.first_source).suffix.lower() in FORMATS):
+        return []
+    return [Path(shots.first_source), shots.path.with_name(Path(shots.first_source).name)]
 
 
 def write_mosaic(

@@ -1,6 +1,5 @@
 """Reading an acquisition, as every interface calls it."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,8 @@ import numpy as np
 
 from napari_mosaic.io.errors import file_error
 from napari_mosaic.io.formats.frames import open_frames
+from napari_mosaic.io.names import Role
+from napari_mosaic.io.references import with_found_references
 from napari_mosaic.io.run import Run, gather
 from napari_mosaic.io.sources import PathLike, Source, as_paths, entries
 from napari_mosaic.io.stack import LazyStack, mean_frame
@@ -72,13 +73,8 @@ def input_files(acquisition: Acquisition) -> tuple[Path, ...]:
 def acquisition_of(run: Run, shots: LazyStack) -> Acquisition:
     """`shots`, which are all or some of a run's frames, with the run's table and references."""
     frames, table = run.frames, run.table
-    if table and table.length != len(shots):
-        repeats = len(shots) % table.length == 0 and table.length > 1
-        raise file_error(
-            table.path,
-            f"the shot table has {table.length:,} rows, but {run.source.name} has "
-            f"{len(shots):,} frames" + "; if it is a recording, open it as one" * repeats,
-        )
+    if table:
+        table.check_length(len(shots), run.source)
     shots.files = run.files
     fields: dict[str, Any] = dict(table.fields) if table else {}
     if "radius" in fields and np.ptp(fields["radius"]) == 0:
@@ -95,32 +91,6 @@ def acquisition_of(run: Run, shots: LazyStack) -> Acquisition:
         notes=run.notes + frames.notes + (table.notes if table else ()),
         **fields,
     )
-    return _with_references(acquisition, run)
-
-
-def _with_references(acquisition: Acquisition, run: Run) -> Acquisition:
-    found = {"dark": run.frames.dark, "flat": run.frames.flat, **run.references}
-    stacks = {kind: stack for kind, stack in found.items() if stack is not None}
-    if not stacks:
-        return acquisition
-    images: dict[str, Any] = {}
-    notes, shape = [], acquisition.shape
-    for kind, stack in stacks.items():
-        name = "dark frame" if kind == "dark" else "flat field"
-        # Beside thumbnails, a reference that covers them all gives the field's size.
-        covers = acquisition.origins is not None and np.all(
-            np.greater_equal(stack.shape[1:], shape)
-        )
-        if stack.shape[1:] == shape or (covers and not images):
-            images[kind], shape = mean_frame(stack), stack.shape[1:]
-            count = f", the mean of {len(stack):,}" if len(stack) > 1 else ""
-            notes.append(f"Took the {name} that came with the shots{count}.")
-        else:
-            notes.append(f"Skipped the {name}: it is {stack.shape[1:]}, and the field {shape}.")
-    # A flat field in floating point, or below the dark level, has been processed already.
-    if len(images) == 2 and stacks["flat"].dtype == acquisition.shots.dtype:
-        lit = images["flat"] - images["dark"]
-        if np.nanmedian(lit) > 0:
-            images["flat"] = lit
-            notes.append("Subtracted the dark frame from the flat field.")
-    return replace(acquisition, shape=shape, notes=acquisition.notes + tuple(notes), **images)
+    found: dict[Role, LazyStack | None] = {"dark": frames.dark, "flat": frames.flat}
+    inside = {kind: stack for kind, stack in found.items() if stack is not None}
+    return with_found_references(acquisition, inside | run.references)

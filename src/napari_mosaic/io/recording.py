@@ -53,13 +53,12 @@ def read_recording(
     paths = as_paths(path)
     if is_mosaic(paths):
         return cut_recording(read(paths), shots_per_mosaic)
-    run = gather(paths, array)
+    run = gather(paths, array, recording=True)
     stack, table = run.frames.stack, run.table
-    if table is None or table.length == len(stack):
-        length = run.frames.mosaic_length if shots_per_mosaic is None else shots_per_mosaic
-        return cut_recording(acquisition_of(run, stack), length)
     length = run.frames.mosaic_length if shots_per_mosaic is None else shots_per_mosaic
-    if length is None and len(stack) % table.length == 0:
+    if table is None or table.length == len(stack):
+        return cut_recording(acquisition_of(run, stack), length)
+    if shots_per_mosaic is None and len(stack) % table.length == 0:
         length = table.length
     if length != table.length or table.length > len(stack):
         mosaics = (

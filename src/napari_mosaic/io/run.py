@@ -9,11 +9,11 @@ import numpy as np
 
 from napari_mosaic.io import series, sources
 from napari_mosaic.io.errors import file_error, listed
-from napari_mosaic.io.formats.frames import Frames, check_file
+from napari_mosaic.io.formats.frames import Frames, check_file, unknown_type
 from napari_mosaic.io.names import Role, natural_key, plain_role
 from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.io.suffixes import FORMATS, MOSAIC_SUFFIX
-from napari_mosaic.io.tables.shot_table import ShotTable, read_table
+from napari_mosaic.io.tables.shot_table import ShotTable, join_tables, read_table
 from napari_mosaic.model.errors import MosaicError
 
 
@@ -29,10 +29,10 @@ class Run:
     notes: tuple[str, ...] = ()
 
 
-def gather(paths: list[Path], array: str | None) -> Run:
+def gather(paths: list[Path], array: str | None, recording: bool = False) -> Run:
     if not paths:
         raise MosaicError("No file was given")
-    return _Gathering(paths, series.Opened(array)).run()
+    return _Gathering(paths, series.Opened(array), recording).run()
 
 
 class _Gathering:
@@ -40,8 +40,10 @@ class _Gathering:
     `folder`, where other things may lie too.
     """
 
-    def __init__(self, paths: list[Path], opened: series.Opened) -> None:
-        self.opened, self.notes = opened, list[str]()
+    def __init__(self, paths: list[Path], opened: series.Opened, recording: bool) -> None:
+        self.opened, self.recording = opened, recording
+        self.notes: list[str] = []
+        self.used: list[Path] = []
         self.table: ShotTable | None = None
         folders = [path for path in paths if path.is_dir()]
         files = sorted((path for path in paths if not path.is_dir()), key=natural_key)
@@ -65,7 +67,7 @@ class _Gathering:
             self.skipped += folders
             self.folder = self.data[0].parent
         else:
-            self.opened[paths[0]]
+            raise unknown_type(paths[0])
 
     def find_data(self, folder: Path | None) -> None:
         """Fill `data` from a folder, or from what lies beside a table that came alone."""
@@ -113,18 +115,19 @@ class _Gathering:
         if self.table is None and not self.named:
             inside = sources.tables_named(self.folder, sources.FOLDER_TABLE)
             self.table = self.first_table(inside)
-        data = self.data
-        if len(data) > 1 or not self.named:
-            data = [path for path in data if not self.opened.is_export(path)]
+        data = [path for path in self.data if not self.opened.is_export(path)]
+        data = self.data if self.named and not data else data
         roles = series.roles_of(data, self.opened)
         shots = self.choose_shots([path for path in data if path not in roles], data)
         frames = series.join(shots, self.opened)
         references = {
-            kind: series.join(files, self.opened).stack
-            for kind in ("dark", "flat")
-            if (files := [path for path in roles if roles[path] == kind and path not in shots])
+            kind: series.join(members, self.opened).stack
+            for kind in sorted(set(roles.values()))
+            if (members := [path for path in roles if roles[path] == kind and path not in shots])
         }
-        used = dict.fromkeys([*shots, *roles, *([self.table.path] if self.table else [])])
+        used = dict.fromkeys(
+            [*shots, *roles, *self.used, *([self.table.path] if self.table else [])]
+        )
         skipped = [path for path in dict.fromkeys(self.skipped + self.data) if path not in used]
         if skipped:
             self.notes.append(f"Skipped {listed(path.name for path in skipped)}.")
@@ -138,6 +141,8 @@ class _Gathering:
         if not plain:
             raise file_error(self.folder, f"the folder holds no frames{self.hint()}")
         shots = plain if self.named else series.main_series(plain, self.opened)
+        if self.recording:
+            self.opened.defer_errors(shots)
         if self.table is None:
             self.table = self.table_beside(shots)
             if self.table and self.table.files:
@@ -153,22 +158,29 @@ class _Gathering:
             real = Path(os.path.realpath(shots[0])).parent
             if table := self.first_table(sources.own_tables(shots[0]), real):
                 return table
-        elif any(self.opened.count(path) > 1 for path in shots):
-            self.refuse_several_runs(shots)
+        elif self.opened.count(shots[0]) > 1 and (table := self.table_of_stacks(shots)):
+            return table
         if self.named:
             return self.borrowed_table(shots)
         folder = Path(os.path.abspath(self.folder))  # noqa: PTH100
         return self.first_table(sources.tables_named(self.folder, folder.name))
 
-    def refuse_several_runs(self, shots: list[Path]) -> None:
-        tabled = [path for path in shots if any(map(read_table, self.safe_tables(path)))]
-        if len(tabled) > 1:
-            names = listed(path.name for path in tabled)
-            cause = f"{names} each have a shot table, so they are separate acquisitions"
+    def table_of_stacks(self, shots: list[Path]) -> ShotTable | None:
+        """Stacks that each have a table are a recording's mosaics, or else separate runs."""
+        beside = filter(sources.is_table, sources.entries(self.folder))
+        by_name = {sources.stem(path).casefold(): path for path in beside}
+        tables = {}
+        for path in shots:
+            own = by_name.get(sources.stem(path).casefold())
+            if own and (table := self.first_table([own])):
+                table.check_length(len(self.opened[path].stack), path)
+                tables[path] = table
+        if tables and not (self.recording and len(tables) == len(shots)):
+            owners = listed(path.name for path in tables)
+            cause = f"it holds several stacks, with a shot table of their own for {owners}"
             raise file_error(self.folder, f"{cause}: open one at a time")
-
-    def safe_tables(self, path: Path) -> list[Path]:
-        return [table for table in sources.own_tables(path) if not table.is_symlink()]
+        self.used += [table.path for table in tables.values()]
+        return join_tables(list(tables.values())) if tables else None
 
     def borrowed_table(self, shots: list[Path]) -> ShotTable | None:
         """The folder's table, for some of its files. It is theirs only if it fits them."""

@@ -5,13 +5,24 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from napari_mosaic.io.errors import AmbiguousArray, file_error
+import numpy as np
+
+from napari_mosaic.io.errors import NoImage, file_error
 from napari_mosaic.io.formats.frames import Frames, open_frames
 from napari_mosaic.io.names import Role, family, is_numbered, plain_role, role
 from napari_mosaic.io.sources import stem
 from napari_mosaic.io.stack import JoinedStack, LazyStack
 from napari_mosaic.io.suffixes import FORMATS
 from napari_mosaic.model.errors import MosaicError
+
+
+class _Unreadable(LazyStack):
+    def __init__(self, like: LazyStack, message: str) -> None:
+        super().__init__(like.shape, like.dtype)
+        self.message = message
+
+    def fill(self, indices: np.ndarray, out: np.ndarray) -> None:
+        raise MosaicError(self.message)
 
 
 @dataclass
@@ -37,15 +48,24 @@ class Opened:
         return self._files[path]
 
     def count(self, path: Path) -> int:
-        """A file's frames, or the fewest that it may have if it cannot be read."""
+        """A file's frames. One that cannot be read may well be a stack."""
         frames = self.attempt(path)
         if isinstance(frames, Frames):
             return len(frames.stack)
-        return 2 if isinstance(frames, AmbiguousArray) else 1
+        return 0 if isinstance(frames, NoImage) else 2
 
     def kind(self, path: Path) -> tuple | None:
         frames = self.attempt(path)
         return (frames.stack.shape[1:], frames.stack.dtype) if isinstance(frames, Frames) else None
+
+    def defer_errors(self, files: list[Path]) -> None:
+        """Let a damaged file among like ones keep its place, and be refused when it is read."""
+        sound = [frames for frames in map(self.attempt, files) if isinstance(frames, Frames)]
+        if len({frames.stack.shape for frames in sound}) != 1:
+            return
+        for path in files:
+            if isinstance(error := self.attempt(path), MosaicError):
+                self._files[path] = replace(sound[0], stack=_Unreadable(sound[0].stack, str(error)))
 
     def is_export(self, path: Path) -> bool:
         frames = self.attempt(path)
@@ -53,8 +73,9 @@ class Opened:
 
 
 def roles_of(files: list[Path], opened: Opened) -> dict[Path, Role]:
-    """The dark frames and flat fields. A series such as "dark_room_1" is shots if it is the main
-    one, and so is anything that is all there is.
+    """The dark frames and flat fields.
+
+    A series such as "dark_room_1" is shots if it is the main one, and so is all there is.
     """
     roles = {path: kind for path in files if (kind := role(stem(path)))}
     if roles:
@@ -73,11 +94,12 @@ def _most_frames(labelled: Iterable[tuple[str, Path]], opened: Opened) -> tuple[
     for label, path in labelled:
         counts[label] += opened.count(path)
     label, count = counts.most_common(1)[0]
-    return label, count / counts.total()
+    return label, count / max(1, counts.total())
 
 
 def main_series(files: list[Path], opened: Opened) -> list[Path]:
     """The shots among a folder's files: not previews, second copies or stray images."""
+    files = [path for path in files if opened.count(path)] or files
     rank = {suffix: place for place, suffix in enumerate(FORMATS)}
     best = {stem(path): path for path in sorted(files, key=lambda p: -rank[p.suffix.lower()])}
     copies = {path for path in files if opened.count(path) <= opened.count(best[stem(path)])}
@@ -92,9 +114,8 @@ def main_series(files: list[Path], opened: Opened) -> list[Path]:
         alike = opened.kind(path) == opened.kind(model)
         if share <= 0.5 or family(stem(path)) == name:
             return same_format or (alike and share > 0.5)
-        # A damaged file may be a shot or the only stack, so it is kept, to be refused.
-        damaged = opened.kind(path) is None
-        return same_format and (damaged or (alike and is_numbered(stem(path))))
+        # A damaged file may be a shot, so it is kept, to be refused.
+        return same_format and is_numbered(stem(path)) and (alike or opened.kind(path) is None)
 
     return [path for path in files if belongs(path)]
 
@@ -114,13 +135,16 @@ def join(files: list[Path], opened: Opened) -> Frames:
                 f"{_size(parts[usual].stack)}; all frames must have one size and type",
             )
     lengths = {part.mosaic_length or len(part.stack) for part in parts}
+    notes = [note for part in parts for note in part.notes]
+    if max(lengths) > 1:
+        notes.append(f"Joined the frames of {len(parts):,} files, in the order of their names.")
     scales = {part.full_scale for part in parts}
     return replace(
         parts[0],
         stack=JoinedStack([part.stack for part in parts]),
         full_scale=scales.pop() if len(scales) == 1 else None,
         mosaic_length=max(lengths) if len(lengths) == 1 and max(lengths) > 1 else None,
-        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        notes=tuple(dict.fromkeys(notes)),
     )
 
 

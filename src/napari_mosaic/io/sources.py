@@ -75,7 +75,8 @@ def tables_named(folder: Path, *stems: str) -> list[Path]:
     """The tables in a folder that have one of these names, in any letter case, best first."""
     wanted = [_folded(name + suffix) for name in stems for suffix in TABLE_SUFFIXES]
     try:
-        names = [entry.name for entry in os.scandir(folder) if _folded(entry.name) in wanted]
+        names = [entry.name for entry in os.scandir(folder)]
+        names = [n for n in names if n.lower().endswith(TABLE_SUFFIXES) and _folded(n) in wanted]
     except OSError:
         names = [name + ".csv" for name in stems if os.path.lexists(folder / f"{name}.csv")]
     exact = {name + suffix for name in stems for suffix in TABLE_SUFFIXES}
@@ -98,8 +99,9 @@ def locate(names: Iterable[str], table: Path, folder: Path, known: list[Path]) -
     Letter case, the suffix and the folders of the computer that wrote the table may differ.
     """
     index: dict[str, Path] = {}
-    for key in (lambda path: path.name, lambda path: _folded(path.name), _folded_stem):
-        index = {key(path): path for path in reversed(known)} | index
+    for spell in (str, _folded, _without_accents):
+        for part in (lambda path: path.name, stem):
+            index = {spell(part(path)): path for path in reversed(known)} | index
     found: list[Path | None] = []
     for name in names:
         written = PureWindowsPath(name.removeprefix("'"))
@@ -112,8 +114,14 @@ def locate(names: Iterable[str], table: Path, folder: Path, known: list[Path]) -
             check_inside(path, folder)
             found.append(path)
         else:
-            found.append(index.get(written.name) or index.get(_folded(written.name)))
+            loosely = _without_accents if "\ufffd" in name else _folded
+            found.append(index.get(written.name) or index.get(loosely(written.name)))
     return found
+
+
+def _without_accents(name: str) -> str:
+    """What is left of a name in a table that was saved in a Windows code page."""
+    return re.sub(r"[^ -~]+", "?", _folded(name))
 
 
 def _folded_stem(path: Path) -> str:

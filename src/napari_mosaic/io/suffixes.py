@@ -4,7 +4,7 @@
 FORMATS = {
     suffix: module
     for module, suffixes in {
-        "tiff": ".tif .tiff .btf .tf8",
+        "tiff": ".tif .tiff .btf .tf8 .stk",
         "fits": ".fits .fit .fts .fz",
         "spe": ".spe",
         "sif": ".sif",

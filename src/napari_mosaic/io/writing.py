@@ -71,15 +71,20 @@ def check_output(
             file, f"cannot be written: the name must end in {', '.join(OUTPUT_SUFFIXES)}"
         )
     protected = [*inputs, *(input_files(acquisition) if acquisition is not None else ())]
-    if acquisition is not None and file.suffix.lower() == MOSAIC_SUFFIX:
-        from napari_mosaic.io.mosaic_file import is_saved_in
+    if acquisition is not None and any(map(_is_document, protected)):
+        from napari_mosaic.io.mosaic_file import is_saved_in, original_files
 
+        protected += original_files(acquisition)
         # Saving a document onto itself writes its shots again, so nothing is lost.
-        if is_saved_in(acquisition, file):
+        if _is_document(file) and is_saved_in(acquisition, file):
             protected = [used for used in protected if not same_file(used, file)]
     protect_inputs(file, protected)
     with reading(file):
         check_writable(file)
+
+
+def _is_document(path: PathLike) -> bool:
+    return str(path).lower().endswith(MOSAIC_SUFFIX)
 
 
 def _check_pair(file: Path, acquisition: Acquisition, result: Restoration) -> None:

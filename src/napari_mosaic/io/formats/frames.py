@@ -11,6 +11,7 @@ import numpy as np
 from napari_mosaic.io.errors import file_error, reading, truncated
 from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.io.suffixes import FORMATS, SUFFIXES
+from napari_mosaic.model.errors import MosaicError
 
 COLOUR_NOTE = "Colour frames were read as grey."
 
@@ -40,10 +41,14 @@ def open_frames(path: Path, array: str | None = None) -> Frames:
     """The frames of a file in any format. Only headers are read, where the format allows."""
     check_file(path)
     if path.suffix.lower() not in FORMATS:
-        raise file_error(path, f"not a type of file that can be read ({' '.join(SUFFIXES)})")
+        raise unknown_type(path)
     reader = importlib.import_module(f"{__package__}.{FORMATS[path.suffix.lower()]}")
     with reading(path):
         return reader.open_frames(path, array)
+
+
+def unknown_type(path: Path) -> MosaicError:
+    return file_error(path, f"not a type of file that can be read ({' '.join(SUFFIXES)})")
 
 
 def check_file(path: Path) -> None:

@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from napari_mosaic.io.errors import check_holds, file_error, truncated
+from napari_mosaic.io.errors import NoImage, check_holds, truncated
 from napari_mosaic.io.file_stacks import BlockStack, RawStack
 from napari_mosaic.io.formats.frames import Frames, flattened
 from napari_mosaic.io.formats.variables import Variable, choose
@@ -28,7 +28,7 @@ def open_frames(path: Path, array: str | None) -> Frames:
     with path.open("rb") as file:
         header, start = _read_header(file), file.tell()
     if header[2].kind not in "buif":
-        raise file_error(path, f"it holds values of type {header[2]}, not real numbers")
+        raise NoImage(f"{path}: it holds values of type {header[2]}, not real numbers")
     return choose(
         path, {path.stem: Variable(header[0], partial(_stack, path, header, start))}, None
     )

@@ -73,7 +73,8 @@ def _header_layout(path: Path, header: dict) -> _Layout:
     check_stack(header["count"], height, width, str(path))
     spare = path.stat().st_size - _HEADER_BYTES - header["count"] * stride
     # A damaged size would shear every frame, and a damaged count would drop some.
-    if spare >= min(stride, header["count"] * height):
+    whole_lines = any(spare * side % (header["count"] * stride) == 0 for side in (height, width))
+    if spare >= stride or (spare > 0 and whole_lines):
         raise truncated(path, f"it holds {spare:,} bytes more than its header describes")
     return _Layout(header["count"], stored, stride, [(height, width, 0)])
 
@@ -90,7 +91,8 @@ def _footer_layout(path: Path, header: dict) -> _Layout:
         raise truncated(path, "its footer describes no frames of a known pixel type")
     stored = _FOOTER_TYPES[frame.attrib["pixelFormat"]]
     count, stride = int(frame.attrib["count"]), int(frame.attrib["stride"])
-    regions, start = [], 0
+    regions: list[tuple[int, int, int]] = []
+    start = 0
     for region in frame.iterfind("{*}DataBlock[@type='Region']"):
         height, width, size, step = (
             int(region.attrib[name]) for name in ("height", "width", "size", "stride")

@@ -20,6 +20,7 @@ def open_frames(path: Path, array: str | None) -> Frames:
     with _open(path) as tiff:
         offsets = _page_offsets(tiff, path)
         first = _page(tiff, offsets[0])
+        _check_page(first, path, 1)
         said = describe(first)
         stack = _one_block(tiff, path, offsets, said)
         stack = _page_by_page(tiff, path, offsets) if stack is None else stack

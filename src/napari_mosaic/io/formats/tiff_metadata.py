@@ -1,4 +1,4 @@
-"""What ImageJ, OME, Micro-Manager and tifffile write about a stack in its first page."""
+"""What ImageJ, OME, Micro-Manager, MetaMorph and tifffile write about a stack in its first page."""
 
 import json
 import math
@@ -40,8 +40,11 @@ class Description:
 
 
 def describe(page: tifffile.TiffPage) -> Description:
-    if page.is_ome:
-        said = _ome(page.description)
+    if page.is_stk:
+        # MetaMorph writes one page for all frames.
+        said = Description((page.tags["UIC2tag"].count,), contiguous=True)
+    elif page.is_ome:
+        said = _ome(page)
     elif page.imagej_description:
         said = _imagej(page, page.imagej_description)
     elif page.description.startswith('{"') and page.shaped_description:
@@ -108,8 +111,8 @@ def _shaped(page: tifffile.TiffPage, values: dict) -> Description:
     return _with_unit(said, page, str(values.get("unit", "")))
 
 
-def _ome(text: str) -> Description:
-    root = ElementTree.fromstring(text)
+def _ome(page: tifffile.TiffPage) -> Description:
+    root = ElementTree.fromstring(page.description)
     images = root.findall(".//{*}Pixels")
     files = {uuid.get("FileName") for uuid in root.iterfind(".//{*}UUID")}
     if not images:
@@ -121,6 +124,7 @@ def _ome(text: str) -> Description:
     size = pixel_size(pixels.get("PhysicalSizeY"), pixels.get("PhysicalSizeX"))
     return Description(
         tuple(sizes[axis] for axis in pixels.get("DimensionOrder", "XYZCT")[:1:-1]),
+        contiguous=len(files) <= 1 and page.parent.pages.is_multipage,
         may_lack_frames=len(files) > 1,
         pixel_size=size,
         pixel_unit=pixels.get("PhysicalSizeXUnit", "µm") if size else "",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from napari_mosaic.io.errors import AmbiguousArray, file_error, listed
+from napari_mosaic.io.errors import AmbiguousArray, NoImage, file_error, listed
 from napari_mosaic.io.formats.frames import Frames, mosaic_length
 from napari_mosaic.io.names import natural_key, plain_role
 from napari_mosaic.io.stack import JoinedStack, LazyStack
@@ -37,7 +37,7 @@ def choose(path: Path, variables: dict[str, Variable], array: str | None) -> Fra
     roles = {name: plain_role(name.rsplit("/", 1)[-1]) for name in merged}
     candidates = _candidates({name: merged[name] for name in merged if not roles[name]} or merged)
     if not candidates:
-        raise file_error(path, "it holds no image or stack of real numbers")
+        raise NoImage(f"{path}: it holds no image or stack of real numbers")
     variables |= merged
     if array is None and len(candidates) > 1:
         sizes = (f"{name} ({'×'.join(map(str, merged[name].shape))})" for name in candidates)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import webencodings
 
 from napari_mosaic.io.errors import file_error, reading
 from napari_mosaic.io.formats.frames import check_file
@@ -18,9 +18,9 @@ MAX_TABLE_BYTES = 1 << 30
 
 # Where two fit the header alike, the first is taken: a lone column may have decimal commas.
 _SEPARATORS = ";\t,| "
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "cp1251", "cp932", "gb18030", "cp949"]
 _HEADER_WITHIN = 200
 _SUMMARY = re.compile(r"\W*(grand )?(totals?|sum|summe|gesamt|mean|average|avg)\W*", re.IGNORECASE)
+_VALUE = re.compile(r"\s*[\w#]\S*\s*")
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,12 @@ def read_cells(path: Path) -> Cells | None:
     with reading(path):
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise file_error(path, f"it is larger than the limit of {MAX_TABLE_BYTES:,} bytes")
-        text = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=10).best()
-        if text is None:
-            raise file_error(path, "it is not a text file")
-        lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", str(text))
+        # A byte-order mark decides. Other code pages spoil only letters that no number needs.
+        text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="replace")
+        lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
         found = _find_header(lines[:_HEADER_WITHIN])
         if found is None:
-            _refuse_bare_numbers(path, lines)
+            _refuse_headless(path, lines)
             return None
         return _body(path, lines, *found)
 
@@ -97,8 +96,10 @@ def _is_data(row: list[str], columns: dict[int, Column]) -> bool:
     return any(place < len(row) and re.search(r"[.\d]", row[place]) for place in columns)
 
 
-def _refuse_bare_numbers(path: Path, lines: list[str]) -> None:
+def _refuse_headless(path: Path, lines: list[str]) -> None:
     first = next((line for line in lines if line.strip()), "")
+    if any("\0" in line for line in lines[:_HEADER_WITHIN]):
+        raise file_error(path, "it is not a text file: save it as CSV")
     if all(is_number(cell) for cell in re.split(r'[\s;,|"]+', first) if cell):
         raise file_error(path, "it has no header: name its columns, as in row,col,radius")
 
@@ -133,5 +134,6 @@ def _are_units(row: list[str], columns: dict[int, Column]) -> bool:
 
 def _is_footer(row: list[str], columns: dict[int, Column]) -> bool:
     filled = [cell for cell in row if cell.strip()]
-    remark = len(filled) == 1 and not _is_data(row, columns) and " " in filled[0].strip()
+    # A lone file name or "n/a" is a shot's row, and is refused for what it lacks.
+    remark = len(filled) == 1 and not _is_data(row, columns) and not _VALUE.fullmatch(filled[0])
     return remark or any(map(_SUMMARY.fullmatch, filled))

@@ -23,7 +23,7 @@ WIDTH_CHOICES = "radius (the Gaussian's standard deviation), fwhm, '1/e2 radius'
 _FWHM = 2 * math.sqrt(2 * math.log(2))
 _NAMES = {
     Column("file"): "file, filename, file name, filepath, file path, path, image file, frame file",
-    Column("shot"): "shot, frame, index, frame index, shot index, shot number, frame number",
+    Column("shot"): "shot, frame, shot index, shot number, frame number",
     Column("row"): "row, rows",
     Column("col"): "col, cols, column, columns",
     Column("y"): "y, ypos, posy, cy, yc, y0",
@@ -63,7 +63,7 @@ _FOREIGN_WORDS = (
     "j mj uj μj nj pj au"
 )
 _PLAIN, _FOREIGN = frozenset(_PLAIN_WORDS.split()), frozenset(_FOREIGN_WORDS.split())
-# "1/e²" however it is typed, and whatever a wrong code page made of the ².
+# "1/e²" however it is typed, and whatever another code page made of the ².
 _E_SQUARED = re.compile(
     r"(?:1[ _/]*(?:over[ _]*)?|(?<![a-z]))e[ _^*-]{0,2}(?:2|squared|sq\b|[^\x00-\x7f]|\?)"
 )
@@ -81,7 +81,9 @@ def meaning(header: str) -> Column | None:
     naming = {word for word in bracketed if word in ("esq", "eone", "fwhm", "hwhm", "sigma")}
     if bracketed & {"radius", "diameter"}:
         naming = bracketed - _PLAIN - _FOREIGN
-    in_pixels = not (bracketed - naming - _PLAIN - {"w"} or words & _FOREIGN or "°" in text)
+    in_pixels = not (
+        bracketed - naming - _PLAIN - {"w"} or words & _FOREIGN or re.search("[°\ufffd]", text)
+    )
     in_pixels |= bool((words | bracketed) & {"px", "pix", "pixel", "pixels"})
     words = (words | naming) - _FOREIGN
     for key in (words, words - (_PLAIN - {"spot", "beam", "roi"}), words - _PLAIN):

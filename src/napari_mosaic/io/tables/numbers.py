@@ -9,7 +9,7 @@ import numpy as np
 
 _NUMBER = re.compile(
     r"(?P<open>\()?(?P<sign>[+-]?)(?P<digits>[.,]?\d[\d.,' ]*?)(?P<exponent>[eE][+-]?\d+)?"
-    r"(?(open)\)|(?P<minus>-)?) ?(?P<unit>(?![eE]$)[^\W\d_]{1,7}|°|%)?"
+    r"(?(open)\)|(?P<minus>-)?) ?(?P<unit>(?![eE]$)[^\W\d_]{1,7}|[°%\ufffd]\w{0,3})?"
 )
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*")
 
@@ -31,6 +31,8 @@ def _match(cell: str) -> re.Match | None:
     if len(cell) > 60:
         return None
     cell = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("’", "'")
+    # A Windows code page's no-break space, between groups of digits.
+    cell = re.sub(r"(?<=\d)\ufffd(?=\d{3})", " ", cell)
     return _NUMBER.fullmatch(cell.strip().removeprefix("'"))
 
 
@@ -38,19 +40,20 @@ def is_number(cell: str) -> bool:
     return _match(cell) is not None
 
 
-def _shown_mark(digits: str) -> str | None:
-    """The decimal mark that a number gives away. "1,234" and "12" give none away."""
+def _shown_mark(digits: str, most: float = np.inf) -> str | None:
+    """The decimal mark that a number gives away. "1,234" does only if 1234 is above `most`."""
     marks = re.findall("[.,]", digits)
-    if not marks or (len(marks) == 1 and _GROUPED.fullmatch(digits)):
+    grouped = len(marks) == 1 and _GROUPED.fullmatch(digits)
+    if not marks or (grouped and int(digits.replace(marks[0], "")) <= most):
         return None
     repeated = len(marks) > 1 and len(set(marks)) == 1
     return {".": ",", ",": "."}[marks[0]] if repeated else marks[-1]
 
 
-def decimal_marks(cells: Iterable[str]) -> set[str]:
+def decimal_marks(cells: Iterable[str], most: float = np.inf) -> set[str]:
     """The decimal marks that some of these cells give away."""
     matches = filter(None, map(_match, set(cells)))
-    return {mark for match in matches if (mark := _shown_mark(match["digits"]))}
+    return {mark for match in matches if (mark := _shown_mark(match["digits"], most))}
 
 
 def plain_numbers(cells: list[str]) -> np.ndarray | None:

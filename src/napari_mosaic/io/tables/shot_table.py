@@ -12,7 +12,7 @@ from napari_mosaic.io.tables import numbers
 from napari_mosaic.io.tables.cells import Cells, read_cells
 from napari_mosaic.io.tables.headers import WIDTH_CHOICES, meaning
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.limits import MAX_SHOTS
+from napari_mosaic.model.limits import MAX_FIELD_SIDE, MAX_SHOTS
 
 # Columns that only a dome table has. Its centres are fitted ones, not a plan.
 _RESULT_COLUMNS = {"row_error", "chi2"}
@@ -28,20 +28,32 @@ class ShotTable:
     files: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
+    def check_length(self, frames: int, source: Path) -> None:
+        if self.length != frames:
+            repeats = frames % self.length == 0 and self.length > 1
+            raise file_error(
+                self.path,
+                f"the shot table has {self.length:,} rows, but {source.name} has {frames:,} "
+                "frames" + ("; if it is a recording, open it as one" if repeats else ""),
+            )
+
     def pick(self, rows: np.ndarray) -> "ShotTable":
         fields = {name: values[rows] for name, values in self.fields.items()}
         files = tuple(self.files[row] for row in rows) if self.files else ()
         return replace(self, length=len(rows), fields=fields, files=files)
 
 
-def is_dome_table(cells: Cells | None) -> bool:
-    return cells is not None and set(cells.header) >= _RESULT_COLUMNS
+def join_tables(tables: list[ShotTable]) -> ShotTable:
+    """Tables end to end, with the columns that they all have."""
+    shared = [name for name in tables[0].fields if all(name in table.fields for table in tables)]
+    fields = {name: np.concatenate([table.fields[name] for table in tables]) for name in shared}
+    return replace(tables[0], length=sum(t.length for t in tables), fields=fields, files=())
 
 
 def read_table(path: Path) -> ShotTable | None:
     """The shot table in a file; None if the file is some other table, such as a log."""
     cells = read_cells(path)
-    if cells is None or is_dome_table(cells):
+    if cells is None or set(cells.header) >= _RESULT_COLUMNS:
         return None
     if {column.quantity for column in cells.columns.values()} <= {"shot", "height", "width"} and (
         len(cells.header) > len(cells.columns)
@@ -94,8 +106,14 @@ class _Columns:
 
     @cached_property
     def marks(self) -> set[str]:
-        numeric = [at for at, column in self.cells.columns.items() if column.quantity != "file"]
-        return numbers.decimal_marks(cell for place in numeric for cell in self.text[place])
+        """The table's decimal marks. No length in pixels is larger than the largest field."""
+        marks = set()
+        for place, column in self.cells.columns.items():
+            is_length = column.in_pixels and column.quantity not in ("energy", "shot")
+            if column.quantity != "file":
+                most = MAX_FIELD_SIDE if is_length else np.inf
+                marks |= numbers.decimal_marks(self.text[place], most)
+        return marks
 
     def values(self, place: int) -> _Values:
         column, name, text = self.cells.columns[place], self.cells.header[place], self.text[place]

@@ -1,0 +1,53 @@
+"""Files from real instruments."""
+
+import json
+
+import numpy as np
+import pytest
+
+from napari_mosaic import MosaicError, read
+from napari_mosaic.io.reading import region_names
+
+
+def test_every_sample_reads_with_its_known_values(shared):
+    samples = json.loads((shared / "samples" / "expected.json").read_text())
+    assert len(samples) > 30
+    for name, known in samples.items():
+        acquisition = read(shared / "samples" / name, known.get("variable"))
+        shots = np.asarray(acquisition.shots)
+        assert shots.shape == (known["frames"], known["height"], known["width"]), name
+        assert shots.dtype == known["dtype"], name
+        sums = [part.sum(dtype=float) for part in (shots[0], shots[-1], shots[0, 0])]
+        exact = shots.dtype.kind != "f"
+        expected = [known[key] for key in ("sum0", "sum_last", "row0_sum", "min", "max")]
+        found = [*sums, shots.min(), shots.max()]
+        np.testing.assert_allclose(found, expected, 0 if exact else 1e-6, err_msg=name)
+        if "frame0" in known:
+            assert acquisition.frame(0).tolist() == known["frame0"], name
+        if "frame_sums" in known:
+            assert shots.sum((1, 2), np.int64).tolist() == known["frame_sums"], name
+        if "pixel_size_um" in known:
+            assert acquisition.pixel_size == pytest.approx([known["pixel_size_um"]] * 2, 1e-4)
+            assert acquisition.pixel_unit == "µm"
+
+
+def test_lightfield_regions_skip_the_metadata_after_each_frame(shared):
+    path = shared / "samples/formats/spexread/lightfield_demo.spe"
+    sums = [read(path, name).frame(9).sum(dtype=int) for name in region_names(path)]
+    assert sums == [760668512, 791608656]
+
+
+def test_a_print_resolution_is_no_pixel_size(shared):
+    assert read(shared / "samples/beams/astigmatic_beam.tif").pixel_size is None
+
+
+def test_micro_manager_gives_the_cameras_depth(shared):
+    assert read(shared / "samples/formats/ndtiff/12_bit_pycromanager_mda").full_scale == 4095
+
+
+def test_a_truncated_sif_is_refused_without_hanging(shared, tmp_path):
+    data = (shared / "samples/formats/sif_parser/test.sif").read_bytes()
+    for length in [*range(1, 3000, 37), len(data) // 2]:
+        (tmp_path / "cut.sif").write_bytes(data[:length])
+        with pytest.raises(MosaicError, match=r"cut\.sif"):
+            read(tmp_path / "cut.sif")

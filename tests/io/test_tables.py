@@ -1,0 +1,146 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from napari_mosaic import MosaicError, read
+from napari_mosaic.io.tables.shot_table import read_table
+
+
+@pytest.fixture
+def table(tmp_path):
+    def parse(text, encoding="utf-8"):
+        (tmp_path / "shots.csv").write_bytes(text.encode(encoding))
+        return read_table(tmp_path / "shots.csv")
+
+    return parse
+
+
+DIALECTS = [(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ","), ("|", "."), (", ", ".")]
+TITLES = ["", "Mesure à 20 °C, énergie 5 µJ\n\n", "sep=;\n", "# Energy\nradius,16\nx y scan\n"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_table_reads_the_same_however_it_was_saved(table, encoding):
+    rows = [["13.722", "128", "64.800"], ["42.167", "99.056", "64.800"]]
+    for (separator, mark), end, title in itertools.product(DIALECTS, ["\n", "\r\n", "\r"], TITLES):
+        lines = [["Row", "COL", "1/e² diameter"], *rows]
+        text = title + "".join(separator.join(line).replace(".", mark) + "\n" for line in lines)
+        fields = table(text.replace("\n", end), encoding).fields
+        assert fields["centers"].tolist() == [[13.722, 128], [42.167, 99.056]], text
+        assert fields["radius"].tolist() == [16.2, 16.2], text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y,x\n1.5,20\n3,40",
+        "X [px],Y [px]\n20,1.5\n40,3\n",
+        "# row col\n1.5e0  20\n3 40\n",
+        '"","centerRow","center_col"\n"a","1,5",20\n"b",3,40\n',
+        "row;col;\npx;px;\n1,5;20;\n;;\n3;40;\n;;\n",
+        "position,\nrow,col\n1.5 px,20 px\n3 px,40 px\nExported by the bench\n",
+        "shot,row,col\n2,3,40\n1,1.5,20\nTotal,4.5,60\n",
+        "row,col,x,y\n0,0,20,1.5\n1,1,40,3\n",
+        'row,col,note,x_error,radius\n1.5,20,"two\nlines",7,\n3,40,,7,\n',
+    ],
+)
+def test_layouts_and_names_of_positions(table, text):
+    assert {k: v.tolist() for k, v in table(text).fields.items()} == {
+        "centers": [[1.5, 20], [3, 40]]
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *[(name, 10) for name in ("radius", "Radius (px)", "sigma", "beam_radius_px")],
+        *[(name, 23.548) for name in ("fwhm", "FWHM [px]", "width (FWHM)", "spot_fwhm")],
+        *[(name, 20) for name in ("1/e2 radius", "radius (1/e²)", "radius_1e2", "e2_radius")],
+        *[(name, 20) for name in ("Radius 1/e^2 [px]", "w_1_e2", "radius (1/e², px)")],
+        *[(name, 40) for name in ("1/e² diameter", "diameter_1e2", "D4σ", "diam_e2")],
+        ("1/e radius", 14.142),
+    ],
+)
+def test_every_width_becomes_the_standard_deviation(table, name, value):
+    assert table(f"x;y;{name}\n1;2;{value:.4f}\n").fields["radius"] == pytest.approx([10], 1e-4)
+
+
+@pytest.mark.parametrize("name", ["width", "diameter", "waist", "w", "spot size", "1/e2"])
+def test_a_width_that_does_not_say_how_it_is_measured_is_refused(table, name):
+    with pytest.raises(MosaicError, match=r"radius.*fwhm.*1/e2 radius.*1/e2 diameter"):
+        table(f"x,y,{name}\n1,2,30\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x (V),y (V)\n-1,0.5",
+        "galvo_x,galvo_y\n-1,0.5",
+        "X_mrad,Y_mrad\n-1,0.5",
+        "x [ticks],y [ticks]\n-1,0.5",
+        "x,y\nV,V\n-1,0.5",
+        "x,y\n−1 V,0.5 V",
+    ],
+)
+def test_positions_in_other_units_are_commands(table, text):
+    assert {k: v.tolist() for k, v in table(text).fields.items()} == {"commands": [[0.5, -1]]}
+
+
+def test_a_width_in_other_units_is_dropped_with_a_note(table):
+    found = table("x,y,radius (mrad)\n1,2,0.54\n")
+    assert "radius" not in found.fields and "radius (mrad)" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,02", "0,98"], [1.02, 0.98]),
+        (["1,020", "1,130"], [1.02, 1.13]),
+        (["1.234,5", "1.100", "987"], [1234.5, 1100, 987]),
+        (["1,234.5", "1,100", "987"], [1234.5, 1100, 987]),
+        (["1 234,5", "1'100", "1,5E+03"], [1234.5, 1100, 1500]),
+    ],
+)
+def test_decimal_marks_and_grouped_digits(table, cells, values):
+    assert table("Energy (µJ)\n" + "\n".join(cells)).fields["energies"].tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("energy\n987\n1,234\n", "line 3.*thousand"),
+        ("row,col\n1,2\n3,\n", "line 3, column 'col'.*empty"),
+        ("row,col\n1,2\n3,#DIV/0!\n", "line 3.*#DIV/0!.*not a number"),
+        ("row,col\n1,2\nnan,4\n", "line 3.*not a number"),
+        ("row,col\n1,5,2,5\n", "line 2 has 4 cells"),
+        ("x,y\n1 V,2 V\n3 mV,4 V\n", "line 3.*not in V"),
+        ("radius\n3\n-3\n", "line 3.*negative"),
+        ("radius,fwhm\n10,10\n", "disagree"),
+        ("top,energy\n1,2\n", "top and left"),
+        ("row,col\n", "no rows"),
+        ("1,2,3\n4,5,6\n", "no header"),
+    ],
+)
+def test_a_bad_table_is_refused_with_the_place_and_cause(table, text, cause):
+    with pytest.raises(MosaicError, match=rf"shots\.csv: .*{cause}"):
+        table(text)
+
+
+def test_a_table_of_the_wrong_length_is_refused(run):
+    run.with_suffix(".csv").write_text("row,col\n1,2\n3,4\n")
+    with pytest.raises(MosaicError, match=r"run\.csv: .*2 rows.*run\.tif has 5 frames"):
+        read(run)
+
+
+def test_a_log_with_the_runs_name_is_skipped(run):
+    run.with_suffix(".csv").write_text("frame,time,temperature\n1,0.1,20\n")
+    assert read(run).notes == ("Skipped run.csv.",)
+
+
+def test_origins_make_thumbnails(run):
+    rows = "".join(f"{k},{2 * k},12,10\n" for k in range(5))
+    run.with_suffix(".csv").write_text("top,left,width,height\n" + rows)
+    acquisition = read(run)
+    assert acquisition.shape == (14, 20)
+    np.testing.assert_array_equal(acquisition.origins[-1], [4, 8])

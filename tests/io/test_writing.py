@@ -1,0 +1,135 @@
+import csv
+import dataclasses
+import os
+
+import numpy as np
+import pytest
+import tifffile
+
+from napari_mosaic import Acquisition, MosaicError, read, write
+from napari_mosaic.io import exports
+from napari_mosaic.io.atomic import atomic_write
+
+
+def rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_image_is_float32_with_its_pixel_size(tmp_path, full_acquisition, result):
+    write(tmp_path / "out.tif", full_acquisition, result)
+    image = tifffile.imread(tmp_path / "out.tif")
+    np.testing.assert_array_equal(image[1:], result.image[1:], strict=True)
+    assert (image[0] == 0).all(), "pixels that were not lit must not look measured"
+    again = read(tmp_path / "out.tif")
+    assert (again.pixel_size, again.pixel_unit) == ((0.5, 0.25), "µm")
+
+
+def test_a_movie_is_streamed(tmp_path, full_acquisition, result):
+    images = (result.image + t for t in range(3))
+    exports.write_movie(tmp_path / "movie.tif", images, 3, (16, 20), full_acquisition)
+    assert tifffile.imread(tmp_path / "movie.tif")[:, 0, 0].tolist() == [1, 2, 3]
+
+
+def test_the_dome_table_keeps_every_digit(tmp_path, full_acquisition, result):
+    write(tmp_path / "domes.csv", full_acquisition, result)
+    table = rows(tmp_path / "domes.csv")
+    assert [float(row["col"]) for row in table] == result.columns["col"].tolist()
+    assert (table[2]["shot"], table[2]["chi2"], table[2]["flag"]) == ("2", "", "no light")
+
+
+def test_text_cannot_become_a_formula(tmp_path):
+    names = ["=1+1", "-2+3", "@SUM(A1)", " +1", 'a,"b"\nc', "été"]
+    exports.write_csv(tmp_path / "a.csv", {"name": names, "value": [-1.5] * 6})
+    table = rows(tmp_path / "a.csv")
+    assert [row["name"] for row in table] == [f"'{name}" for name in names[:4]] + names[4:]
+    assert table[0]["value"] == "-1.5"
+
+
+def test_a_stack_and_its_table_read_back(tmp_path, full_acquisition):
+    for _ in range(2):
+        write(tmp_path / "sim.tif", full_acquisition)
+    again = read(tmp_path / "sim.tif")
+    for name in ("shots", "origins", "shape", "centers", "radius", "energies", "pixel_size"):
+        np.testing.assert_array_equal(getattr(again, name), getattr(full_acquisition, name), name)
+    assert again.notes == ()
+
+
+def test_a_stacks_table_does_not_replace_a_strangers(tmp_path, full_acquisition):
+    (tmp_path / "sim.csv").write_text("my notes")
+    with pytest.raises(MosaicError, match=r"sim\.csv"):
+        write(tmp_path / "sim.tif", full_acquisition)
+    assert contents(tmp_path) == {tmp_path / "sim.csv": b"my notes"}
+
+
+def test_our_exports_are_neither_shots_nor_shot_tables(folder, frames, full_acquisition, result):
+    for name in ("shot6.tif", "shots.csv", "frames.mosaic"):
+        write(folder / name, full_acquisition, result)
+    acquisition = read(folder)
+    np.testing.assert_array_equal(acquisition.shots, frames)
+    assert acquisition.centers is None
+
+
+def test_no_output_replaces_an_input(folder, frames, monkeypatch):
+    (folder / "shots.csv").write_text("energy\n1\n2\n3\n4\n5\n")
+    tifffile.imwrite(folder / "dark.tif", frames[0])
+    acquisition = read(folder)
+    monkeypatch.chdir(folder.parent)
+    (folder.parent / "soft.mosaic").symlink_to(folder / "shot2.tif")
+    (folder.parent / "hard.tif").hardlink_to(folder / "shot3.tif")
+    before = contents(folder.parent)
+    inside = ("shot1.tif", "shots.csv", "shots.tif", "dark.tif", "../frames/./shot5.tif")
+    for shots in (acquisition.shots, frames):
+        for name in (*(f"frames/{name}" for name in inside), "soft.mosaic", "hard.tif"):
+            with pytest.raises(MosaicError, match="is an input"):
+                write(name, dataclasses.replace(acquisition, shots=shots))
+    with pytest.raises(MosaicError, match="is an input"):
+        write("hard.tif", Acquisition(frames), inputs=[folder / "shot3.tif"])
+    assert contents(folder.parent) == before
+
+
+def test_the_cameras_file_is_safe_from_its_reopened_mosaic(run):
+    write(run.with_suffix(".mosaic"), read(run))
+    with pytest.raises(MosaicError, match=r"run\.tif.*is an input"):
+        write(run, read(run.with_suffix(".mosaic")))
+
+
+@pytest.mark.parametrize("name", ["a.mosaic", "a.tif", "a.csv"])
+@pytest.mark.parametrize("restored", [False, True])
+def test_a_failed_write_leaves_the_old_file(
+    tmp_path, full_acquisition, result, monkeypatch, name, restored
+):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    write(tmp_path / name, Acquisition(np.ones((2, 5, 6))))
+    before = contents(tmp_path)
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(MosaicError, match=r"a\.\w+: cannot be written: no space"):
+        write(tmp_path / name, full_acquisition, result if restored else None)
+    assert contents(tmp_path) == before
+
+
+def test_an_interrupted_write_leaves_nothing(tmp_path):
+    with pytest.raises(KeyboardInterrupt), atomic_write(tmp_path / "a.html") as temporary:
+        temporary.write_text("half")
+        raise KeyboardInterrupt
+    assert not contents(tmp_path)
+
+
+def test_a_bad_destination_is_refused(tmp_path, frames, result):
+    (tmp_path / "folder.tif").mkdir()
+    (tmp_path / "locked.csv").touch(0o444)
+    for name, cause in (
+        ("a.png", "must end in"),
+        ("absent/a.tif", "does not exist"),
+        ("folder.tif", "a folder"),
+        ("locked.csv", "read-only"),
+        ("a.tif", "another acquisition"),
+    ):
+        with pytest.raises(MosaicError, match=cause):
+            write(tmp_path / name, Acquisition(frames), result)
