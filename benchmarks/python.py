@@ -1,0 +1,93 @@
+"""Restoring and simulating through the Python interface, warm."""
+
+import napari_mosaic as nm
+from benchmarks import inputs
+from benchmarks.harness import Row, case, measure
+
+SECTION = "Python"
+
+
+def _restore(acquisition, method="tv", repeats=9):
+    return measure(lambda: nm.restore(acquisition, method), repeats)
+
+
+def _restore_once(acquisition):
+    nm.restore(inputs.standard(), "tv")
+    return measure(lambda: nm.restore(acquisition, "tv"), repeats=1, warm_up=False)
+
+
+@case(SECTION, "`tv`, standard", at_most=0.025)
+def standard_tv(folder):
+    return _restore(inputs.standard(), repeats=25)
+
+
+@case(SECTION, "`tv`, standard, from the frames alone", at_most=0.24)
+def blind_tv(folder):
+    return _restore(inputs.standard(bare=True))
+
+
+@case(SECTION, "`tv`, the same with jitter, misfires, hot pixels and an elliptical beam")
+def bench_effects(folder):
+    from dataclasses import replace
+
+    from napari_mosaic.model.beam_shapes import shaped_beam
+    from napari_mosaic.model.bench import Laser
+
+    laser = Laser(jitter=0.1, misfires=3, beam=shaped_beam(ratio=1.3))
+    camera = replace(inputs.camera(), hot=0.002)
+    return _restore(inputs.standard(sigma=0.05, bare=True, laser=laser, camera=camera), repeats=3)
+
+
+@case(SECTION, "`tv`, dense", at_most=0.1)
+def dense_tv(folder):
+    return _restore(inputs.dense())
+
+
+@case(SECTION, "`tv`, large", at_most=16, relative_to="standard_tv")
+def large_tv(folder):
+    return _restore(inputs.large(), repeats=5)
+
+
+@case(
+    SECTION,
+    "`tv`, 10,000 thumbnails of 112×112 (502 MB)",
+    at_most=13,
+    relative_to="large_tv",
+    megabytes=1502,
+)
+def huge_tv(folder):
+    return _restore_once(inputs.huge())
+
+
+@case(SECTION, "`tv`, 1024 full frames of 912×912 from a 1.7 GB file", megabytes=600)
+def streamed_tv(folder):
+    path = inputs.full_frames_file(folder)
+    seconds = _restore_once(nm.read(path))
+    path.unlink()
+    return seconds
+
+
+@case(SECTION, "`paper-2012`, standard")
+def paper_2012(folder):
+    return _restore(inputs.standard(), "paper-2012", repeats=1)
+
+
+@case(SECTION)
+def reruns(folder):
+    for name, acquisition in (("standard", inputs.standard()), ("large", inputs.large())):
+        result = nm.restore(acquisition, "tv")
+        warm = {"calibration": result.calibration, "start": result.fitted, "exclude": (3,)}
+        yield Row(
+            f"Exclude a shot and rerun warm, {name}",
+            measure(lambda a=acquisition, warm=warm: nm.restore(a, "tv", **warm), repeats=3),
+        )
+        yield Row(
+            f"`resmooth`, {name}",
+            measure(lambda result=result: nm.resmooth(result, nm.Settings(smoothing=1)), repeats=3),
+        )
+
+
+@case(SECTION)
+def simulate(folder):
+    for name, make in (("standard", inputs.standard), ("large", inputs.large)):
+        yield Row(f"`simulate`, {name}", measure(make, repeats=3))
