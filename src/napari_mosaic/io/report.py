@@ -48,6 +48,8 @@ def write_report(path: str | Path, acquisition: Acquisition, result: Restoration
     order = worst_first(result)
     flags = result.columns["flag"]
     flagged = order[flags[order] != ""]
+    maps = _maps(result)
+    level = maps["estimate"]["scale"].high / 2
     pixel_height, pixel_width = acquisition.pixel_size or (1, 1)
     page = environment.get_template("report.html.jinja").render(
         acquisition=acquisition,
@@ -55,14 +57,14 @@ def write_report(path: str | Path, acquisition: Acquisition, result: Restoration
         name=Path(acquisition.source).name or "Mosaic",
         aspect=acquisition.shape[1] * pixel_width / (acquisition.shape[0] * pixel_height),
         summary=_summary(acquisition, result),
-        **_maps(result),
+        **maps,
         **_rings(result, order[:MAX_RINGS]),
         reasons=[
             (flag, count, FLAGS.get(flag, ""))
             for flag, count in Counter(map(str, flags[flagged])).most_common()
         ],
         flagged=_rows(result, flagged[:MAX_LISTED]),
-        close_ups=[_close_up(acquisition, result, int(k)) for k in flagged[:CLOSE_UPS]],
+        close_ups=[_close_up(acquisition, result, int(k), level) for k in flagged[:CLOSE_UPS]],
         residual_scale=RESIDUAL_SCALE,
         flagged_count=len(flagged),
         unlit_color=UNLIT_COLOR,
@@ -73,10 +75,14 @@ def write_report(path: str | Path, acquisition: Acquisition, result: Restoration
         temporary.write_text(page, "utf-8", "replace")
 
 
-def _close_up(acquisition: Acquisition, result: Restoration, k: int) -> dict[str, Any]:
+def _close_up(
+    acquisition: Acquisition, result: Restoration, k: int, level: float
+) -> dict[str, Any]:
     shot = compare_shot(acquisition, result, k, close_up=True)
     both = np.concatenate([shot.data[shot.valid], shot.model[shot.valid]])
-    grey = Scale("gray", *_percentile(both, [1, 99.9]))
+    low, high = _percentile(both, [1, 99.9])
+    # A misfire should look dark, not have its noise stretched to white.
+    grey = Scale("gray", low, max(high, low + level))
     return {
         "shot": k,
         "flag": result.columns["flag"][k],

@@ -8,10 +8,7 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
-from napari_mosaic.plugin.study import study_of
-
-# Marks the layers that a widget draws for itself.
-AID_KEY = "napari-mosaic-aid"
+from napari_mosaic.plugin.study import AID_KEY, study_of
 
 
 def is_picture(layer: Layer) -> bool:

@@ -11,10 +11,10 @@ from napari.components import ViewerModel
 from napari.layers import Image
 
 from napari_mosaic.model.acquisition import Acquisition
-from napari_mosaic.plugin.image_layers import AID_KEY
 from napari_mosaic.plugin.layers import display_limits
 from napari_mosaic.plugin.lazy import LazyStack
 from napari_mosaic.plugin.placement import Placement
+from napari_mosaic.plugin.study import AID_KEY
 
 if TYPE_CHECKING:
     from napari_mosaic.batch.stream import RestoredMosaic

@@ -8,10 +8,9 @@ from napari.layers import Layer
 
 from napari_mosaic.analysis.colors import COVERAGE_COLORMAP, FLAGGED_COLOR
 from napari_mosaic.analysis.tiling_plan import TilingPlan
-from napari_mosaic.plugin.image_layers import AID_KEY
 from napari_mosaic.plugin.layers import ring_options
 from napari_mosaic.plugin.placement import Placement
-from napari_mosaic.plugin.study import study_of
+from napari_mosaic.plugin.study import AID_KEY, study_of
 
 # More rings than this are too small to see, and too slow to redraw live.
 MAX_RINGS = 12_000
@@ -86,10 +85,13 @@ class PlanLayers:
             if kind == "image":
                 layer.colorbar.visible = True
             return
-        layer.data = data
-        layer.editable = False
+        # Each assignment redraws the layer, so only what has changed is assigned.
+        if not np.array_equal(layer.data, data):
+            layer.data = data
+            layer.editable = False
         for key, value in state.items():
-            if key == "size" or not np.array_equal(getattr(layer, key), value):
+            old = getattr(layer, key)
+            if not (np.all(old == value) if key == "size" else np.array_equal(old, value)):
                 setattr(layer, key, value)
 
     def _raise(self) -> None:

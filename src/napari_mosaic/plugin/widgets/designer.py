@@ -22,6 +22,7 @@ from napari_mosaic.plugin.widgets import dialogs, forms
 from napari_mosaic.plugin.widgets.memory import remember
 from napari_mosaic.plugin.widgets.panel import Panel, Scroller
 from napari_mosaic.plugin.widgets.shared_controls import (
+    controls_of,
     pulse_rate_box,
     radius_box,
     sigma_box,
@@ -50,10 +51,14 @@ class DesignerWidget(Panel):
         )
 
         # Several changes in a row, or a spin box held down, cost one drawing.
-        self._timer = QTimer(self.native, singleShot=True, interval=0)
+        self._timer = QTimer(self.native)
         self._timer.timeout.connect(self._update)
         self._wants_drawing = False
-        for control in self._remembered.values():
+        controls = controls_of(self)
+        del controls["image"]
+        remember("designer", **controls)
+        del controls["wanted"]
+        for control in controls.values():
             control.changed.connect(lambda: self._schedule(draw=True))
         self._tiled = self.image.value
         # A dropdown says nothing when its last choice goes.
@@ -123,11 +128,6 @@ class DesignerWidget(Panel):
             forms.Form(self.sigma, self.pulse_rate),
             forms.row(self.show_coverage, self.show_rings),
         )
-        names = "field_height field_width tiling rows columns radius margin sigma pulse_rate"
-        self._remembered = {
-            name: getattr(self, name) for name in [*names.split(), "show_coverage", "show_rings"]
-        }
-        remember("designer", wanted=self.wanted, **self._remembered)
 
     def _make_figures(self) -> None:
         def figure(label: str, tooltip: str) -> Any:
@@ -154,7 +154,7 @@ class DesignerWidget(Panel):
         self._wants_drawing = draw
         if not self.runner.busy:
             self.runner.say("")
-        self._timer.start()
+        self._timer.start(0)
 
     def _update(self) -> None:
         self._timer.stop()

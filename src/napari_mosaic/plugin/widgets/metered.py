@@ -32,7 +32,7 @@ class MeteredRunner(Runner):
         super().__init__()
         self._meter = Meter()
         self._on_tick: Callable[[], Any] = lambda: None
-        self._timer = QTimer(self.native, interval=200)
+        self._timer = QTimer(self.native)
         self._timer.timeout.connect(self._tick)
 
     def start_metered(
@@ -53,7 +53,7 @@ class MeteredRunner(Runner):
         self._meter, self._on_tick = meter, on_tick
         # Python cannot exit while a job waits, as a watch does.
         atexit.register(meter.stop.set)
-        self._timer.start()
+        self._timer.start(200)
 
     def abandon(self) -> None:
         self._meter.stop.set()

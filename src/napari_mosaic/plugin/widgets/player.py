@@ -21,7 +21,8 @@ class Player:
         self.button = forms.button(
             "Play", "Move the time slider at the speed at which the mosaics were shot", self._toggle
         )
-        self._timer = QTimer(self.button.native, timerType=Qt.TimerType.PreciseTimer)
+        self._timer = QTimer(self.button.native)
+        self._timer.setTimerType(Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(self._advance)
         self.pulse_rate.changed.connect(self._set_speed)
 

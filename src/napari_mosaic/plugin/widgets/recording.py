@@ -160,15 +160,15 @@ class RecordingWidget(Panel):
         self.failures.native.setVisible(bool(errors))
 
     def _run(self, array: str | None = None) -> None:
-        source, path = self.source.value, self.path
+        source, path = self.source.value, self.path or Path()
         layer = self.layer.value if source == LAYER else None
-        count = self.shots_per_mosaic.value if self.shots_per_mosaic.value > 1 else None
+        count = int(self.shots_per_mosaic.value) if self.shots_per_mosaic.value > 1 else None
         settings, movie = Settings(self.method.value), Movie()
         view = MovieLayer(self.viewer, movie, layer)
         watching = source == WATCH
 
         def work(meter: Meter) -> AmbiguousArray | None:
-            if watching and path:
+            if watching:
                 _watch(path, count, settings, movie, meter)
                 return None
             from napari_mosaic.io.recording import read_recording
@@ -236,6 +236,7 @@ def _watch(folder: Path, count: int | None, settings: Settings, movie: Movie, me
 
     # A watch may last for hours, and must not keep Qt's few workers from other jobs.
     pool = QThreadPool.globalInstance()
+    assert pool
     pool.releaseThread()
     try:
         _collect(watch(folder, settings, shots_per_mosaic=count, stop=meter.stop), 0, movie, meter)

@@ -174,7 +174,7 @@ class SimulateWidget(Panel):
     def _prepare(self, layer: Image) -> Callable[[Meter], Acquisition]:
         """Read every control now, on the UI thread, and return the work."""
         shape, name, plane = field_shape(layer), layer.name, self._plane(layer)
-        tiling, count = self.tiling.value, self.count_box.value or None
+        tiling, count = self.tiling.value, int(self.count_box.value) or None
         plan = self._plan if tiling == PLANNED else None
         if plan and plan.shape != shape:
             raise MosaicError(
@@ -183,7 +183,7 @@ class SimulateWidget(Panel):
             )
         radius, sigma_c, sigma_w = self.domes.statistics()
         path = self.path.path(self.domes.optics(), self._plane)
-        options = self.storage.keywords() | {
+        options: dict[str, Any] = self.storage.keywords() | {
             "radius": radius,
             "sigma": self.sigma.value,
             "sigma_c": sigma_c,

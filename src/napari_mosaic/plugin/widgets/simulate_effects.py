@@ -57,7 +57,7 @@ class LaserControls:
         shape = self.ratio.value, self.angle.value, self.flatness.value, self.coma.value / 100
         return Laser(
             self.jitter.value / 100,
-            self.misfires.value,
+            int(self.misfires.value),
             self.metered.value,
             shaped_beam(*shape),
             self.speckle.value / 100,
@@ -105,7 +105,7 @@ class PathControls:
 
     def path(self, optics: Optics, plane: Callable[[Any], Any]) -> Callable[[], ReturnPath]:
         """Read the controls now; the function returned makes the kernel, which may be slow."""
-        stray = self.stray_shot.value
+        stray = int(self.stray_shot.value)
         path = ReturnPath(self.shift.value, stray_shot=None if stray < 0 else stray)
         kernel: Callable[[], np.ndarray]
         match self.blur.value:
