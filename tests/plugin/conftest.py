@@ -1,9 +1,143 @@
+import napari.settings
+import numpy as np
 import pytest
-from qtpy.QtCore import QSettings
+from napari._qt.dialogs.qt_reader_dialog import QtReaderDialog
+from napari.utils.notifications import notification_manager
+from qtpy.QtCore import QMimeData, QPoint, QPointF, QSettings, Qt, QUrl
+from qtpy.QtGui import QDragEnterEvent, QDropEvent, QMouseEvent
+from qtpy.QtWidgets import QApplication
+
+import napari_mosaic as nm
+from napari_mosaic.model.bench import ReturnPath
+from napari_mosaic.model.scenes import sample_scene
+from napari_mosaic.plugin.display import open_workbench
+from napari_mosaic.plugin.layers import show_acquisition
+from napari_mosaic.plugin.study import layers_of
+
+LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+# The first restoration of a fresh checkout compiles the kernels, perhaps on a busy machine.
+PATIENCE = 240_000
 
 
 @pytest.fixture(autouse=True)
-def private_settings(tmp_path_factory):
-    """Each test starts with no remembered values, and never sees the user's own."""
+def private_settings(tmp_path_factory, monkeypatch):
+    """Each test starts with no remembered values, and never sees the user's own or napari's."""
     folder = str(tmp_path_factory.mktemp("settings"))
     QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, folder)
+    monkeypatch.setattr(napari.settings, "_CFG_PATH", "")
+    monkeypatch.setattr(napari.settings, "_SETTINGS", napari.settings.NapariSettings(None))
+
+
+@pytest.fixture
+def notifications():
+    """Every notification that the test causes."""
+    seen = []
+    notification_manager.notification_ready.connect(record := lambda note: seen.append(note))
+    yield seen
+    notification_manager.notification_ready.disconnect(record)
+    notification_manager.records.clear()
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Make 25 shots on a field of 80×96, quick to restore; `stray` names a shot to spoil."""
+
+    def make(stray=None, seed=0, **options):
+        scene = 0.2 + 0.8 * sample_scene(shape=(80, 96))
+        centers = nm.square_tiling(scene.shape, 5)
+        path = ReturnPath(stray_shot=stray)
+        return nm.simulate(scene, centers, 10, 0.03, 0.5, seed=seed, path=path, **options)
+
+    return make
+
+
+class Analyst:
+    """Uses a viewer as a person does: with the mouse, the keys and dropped files."""
+
+    def __init__(self, viewer, qtbot):
+        self.viewer, self.qtbot = viewer, qtbot
+
+    @property
+    def widget(self):
+        return open_workbench(self.viewer)
+
+    @property
+    def study(self):
+        return self.widget.bench.study
+
+    @property
+    def canvas(self):
+        return self.viewer.window._qt_viewer.canvas
+
+    def layer(self, role):
+        return layers_of(self.viewer.layers, self.study).get(role)
+
+    def wait(self):
+        bench = self.widget.bench
+        self.qtbot.waitUntil(lambda: bench.idle, timeout=PATIENCE)
+
+    def show(self, acquisition, result=None, **options):
+        study = show_acquisition(self.viewer, acquisition, result, **options)
+        self.wait()
+        return study
+
+    def drop(self, *paths):
+        mime = QMimeData()
+        mime.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+        rest = (Qt.DropAction.CopyAction, mime, LEFT, PLAIN)
+        target = self.viewer.window._qt_viewer
+        QApplication.sendEvent(target, QDragEnterEvent(QPoint(), *rest))
+        QApplication.sendEvent(target, QDropEvent(QPointF(), *rest))
+
+    def click(self, control, wait=True):
+        native = getattr(control, "native", control)
+        assert native.isVisible() and native.isEnabled()
+        self.qtbot.mouseClick(native, LEFT, pos=QPoint(8, native.height() // 2))
+        if wait:
+            self.wait()
+
+    def restore(self):
+        self.click(self.widget.run_button)
+        return self.study.result
+
+    def tab(self, name):
+        bar = self.widget.pages.tabBar()
+        [place] = [k for k in range(bar.count()) if bar.tabText(k) == name]
+        self.qtbot.mouseClick(bar, LEFT, pos=bar.tabRect(place).center())
+        assert bar.currentIndex() == place
+        return self.widget.show_tab(name)
+
+    def press(self, key, modifier=PLAIN, on=None):
+        self.qtbot.keyClick(on or self.canvas.native, key, modifier)
+        self.wait()
+
+    def point(self, *path):
+        """Press on the canvas at a field position, move through the others, and let go."""
+        camera, native = self.viewer.scene.camera, self.canvas.native
+        middle = np.array([native.height(), native.width()]) / 2
+        spots = middle + (np.array(path) - camera.center[-2:]) * camera.zoom
+        kind = QMouseEvent.Type
+        kinds = [
+            kind.MouseButtonPress,
+            *[kind.MouseMove] * (len(path) - 1),
+            kind.MouseButtonRelease,
+        ]
+        for event, (y, x) in zip(kinds, [*spots, spots[-1]], strict=True):
+            changed = Qt.MouseButton.NoButton if event == kind.MouseMove else LEFT
+            held = Qt.MouseButton.NoButton if event == kind.MouseButtonRelease else LEFT
+            at = QPointF(x, y)
+            QApplication.sendEvent(native, QMouseEvent(event, at, at, changed, held, PLAIN))
+            # napari drops moves that come faster than a hand makes them.
+            self.qtbot.wait(20)
+        self.wait()
+
+
+@pytest.fixture
+def analyst(make_napari_viewer, qtbot, monkeypatch):
+    """A person at a 1366×768 window, who answers napari's reader dialog with our reader."""
+    monkeypatch.setattr(QtReaderDialog, "get_user_choices", lambda _: ("Mosaic", False))
+    viewer = make_napari_viewer(show=True)
+    viewer.window.resize(1366, 768)
+    person = Analyst(viewer, qtbot)
+    yield person
+    person.viewer = None

@@ -148,7 +148,7 @@ def _returned_light(
     """flat · light · image from `start` to `stop`, displaced by the shot's shift and blurred."""
     psf = result.fused.psf
     margin = 0 if psf is None else max(psf.shape) // 2
-    low, high = np.maximum(start - margin, 0), np.minimum(stop + margin, acquisition.shape)
+    low, high = start - margin, stop + margin
     scene = result.image
     for axis in (0, 1):
         scene = _interpolate(scene, np.arange(low[axis], high[axis]) - shift[axis], axis)

@@ -17,7 +17,6 @@ WORKBENCH = "Restore"
 _LIVE = ("features", "size", "border_width", "border_color", "length")
 # Images that hide each other: the one asked for last goes on top of the rest.
 _COVERING = set(list(Role)[list(Role).index(Role.SHOT_MAXIMUM) : list(Role).index(Role.UNLIT)])
-_WITH_COLORBAR = (Role.ERROR, Role.UNCERTAINTY, Role.RESIDUALS, Role.COVERAGE)
 
 
 def open_workbench(viewer: ViewerModel | None) -> Any:
@@ -30,7 +29,7 @@ def open_workbench(viewer: ViewerModel | None) -> Any:
     return widget
 
 
-def put(viewer: ViewerModel, layer_data: LayerData) -> Layer:
+def put(viewer: ViewerModel, layer_data: LayerData, activate: bool = True) -> Layer:
     """Update the study's layer for this role, or add it in its place in the list."""
     data, options, kind = layer_data
     tag: Tag = options["metadata"][METADATA_KEY]
@@ -38,9 +37,6 @@ def put(viewer: ViewerModel, layer_data: LayerData) -> Layer:
     if (layer := siblings.get(tag.role)) is not None:
         _update(layer, data, options)
         return layer
-    if tag.study.parked is not None and options.get("visible", True):
-        tag.study.parked.add(tag.role)
-        options = options | {"visible": False}
     layer = Layer.create(data, options, kind)
     rank = list(Role).index
     above = [
@@ -48,16 +44,29 @@ def put(viewer: ViewerModel, layer_data: LayerData) -> Layer:
         for role, other in siblings.items()
         if rank(role) > rank(tag.role) and not {role, tag.role} <= _COVERING
     ]
-    viewer.layers.insert(min(above, default=len(viewer.layers)), layer)
-    if tag.role in _WITH_COLORBAR:
-        layer.colorbar.visible = True
+    viewer.layers._activate_on_insert = activate
+    try:
+        viewer.layers.insert(min(above, default=len(viewer.layers)), layer)
+    finally:
+        viewer.layers._activate_on_insert = True
     return layer
 
 
+def reveal(viewer: ViewerModel, study: Study, role: Role) -> None:
+    """Show a layer, now or when its study comes to the front."""
+    if study.parked is not None:
+        study.parked.add(role)
+    elif (layer := layers_of(viewer.layers, study).get(role)) is not None:
+        layer.visible = True
+
+
 def remove(viewer: ViewerModel, study: Study, *roles: Role) -> None:
-    for role, layer in layers_of(viewer.layers, study).items():
-        if role in roles:
-            viewer.layers.remove(layer)
+    layers = [layer for role, layer in layers_of(viewer.layers, study).items() if role in roles]
+    if layers:
+        # napari collects all garbage after each removal, or once after a batch.
+        with viewer.layers.batched_update():
+            for layer in layers:
+                viewer.layers.remove(layer)
 
 
 def bring_to_front(viewer: ViewerModel, study: Study | None) -> None:

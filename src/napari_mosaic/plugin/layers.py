@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Layer
 
 from napari_mosaic.analysis.colors import COVERAGE_COLORMAP, RING_COLOR, TILING_COLOR, UNLIT_COLOR
 from napari_mosaic.analysis.composites import maximum_of_domes, maximum_of_shots
@@ -18,8 +17,7 @@ from napari_mosaic.analysis.shots import on_field, residual_on_field
 from napari_mosaic.analysis.wander import drift_magnification, wander
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
-from napari_mosaic.plugin.display import LayerData, open_workbench, put
-from napari_mosaic.plugin.image_layers import is_picture
+from napari_mosaic.plugin.display import LayerData, open_workbench, put, remove
 from napari_mosaic.plugin.lazy import LazyStack
 from napari_mosaic.plugin.placement import Placement
 from napari_mosaic.plugin.rings import (
@@ -28,9 +26,10 @@ from napari_mosaic.plugin.rings import (
     ring_features,
     ring_widths,
 )
-from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag, layers_of, tag_in
+from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag
 from napari_mosaic.solver.restoration import Restoration, Round
 
+DRIFT_COLOR = "#ff3d8b"
 RESIDUAL_COLORMAP = "RdBu_r"
 RESIDUAL_LIMIT = 5.0
 
@@ -50,20 +49,13 @@ def show_acquisition(
     replace: Study | None = None,
 ) -> Study:
     """Add an acquisition's layers, in place of those of `replace`, and open the Restore widget."""
-    for layer in layers_of(viewer.layers, replace).values():
-        viewer.layers.remove(layer)
-    study = Study(acquisition, result, name, placement)
     open_workbench(viewer)
+    if replace:
+        remove(viewer, replace, *Role)
+    study = Study(acquisition, result, name, placement)
     for data in first_layers(study):
         put(viewer, data)
     return study
-
-
-def holds_shots(layer: Layer) -> bool:
-    """Whether Restore can be asked to work on a layer: our shots, or anyone's grey stack."""
-    if tag := tag_in(layer.metadata):
-        return tag.role is Role.SHOTS
-    return is_picture(layer) and layer.ndim == 3 and not layer.rgb
 
 
 def first_layers(study: Study, visible: set[Role] | None = None) -> list[LayerData]:
@@ -110,7 +102,6 @@ def ring_options(radii: np.ndarray | float, color: Any = RING_COLOR) -> dict[str
         "face_color": "transparent",
         "border_color": color,
         "border_width": RING_WIDTH,
-        "opacity": 0.85,
         "blending": "translucent_no_depth",
     }
 
@@ -133,6 +124,8 @@ def _placed(study: Study, role: Role, layer: LayerData) -> LayerData:
     if role is Role.KEPT:
         placement = placement.beside(1.04 * study.acquisition.shape[1])
     ndim = 3 if kind == "image" and len(data.shape) == 3 else 2
+    if ndim == 3 and not study.borrowed:
+        options = options | {"axis_labels": ("shot", "-2", "-1")}
     tag = Tag(study, role, tuple(options.get("contrast_limits", ())))
     common = {"name": role.value, "metadata": {METADATA_KEY: tag}}
     return data, common | placement.options(ndim, study.shot_axis) | options, kind
@@ -188,16 +181,17 @@ def _tiling(study: Study, result: Restoration | None) -> LayerData:
     acquisition = study.acquisition
     centers = np.array(result.calibration.centers if result else acquisition.centers)
     spacing = np.sqrt(np.prod(acquisition.shape) / len(acquisition))
-    options = {"symbol": "cross", "size": spacing / 6, "face_color": TILING_COLOR}
-    return centers, options | {"border_width": 0, "blending": "translucent_no_depth"}, "points"
+    options = {"symbol": "cross", "size": spacing / 5, "face_color": TILING_COLOR}
+    options |= {"border_color": "#0008", "border_width": 0.06, "blending": "translucent_no_depth"}
+    return centers, options, "points"
 
 
 def _drift(study: Study, result: Restoration) -> LayerData:
     arrows = np.stack([result.calibration.centers, wander(result).drift], axis=1)
     options = {
         "length": drift_magnification(result),
-        "edge_width": float(np.median(result.columns["radius"])) / 14,
-        "edge_color": TILING_COLOR,
+        "edge_width": float(np.median(result.columns["radius"])) / 11,
+        "edge_color": DRIFT_COLOR,
         "vector_style": "arrow",
         "opacity": 1.0,
         "blending": "translucent_no_depth",
@@ -212,7 +206,7 @@ def _unlit(study: Study, result: Restoration) -> LayerData:
 
 def _coverage(study: Study, result: Restoration) -> LayerData:
     coverage = restored_coverage(result)
-    return _image(coverage, (0, float(coverage.max())), COVERAGE_COLORMAP, opacity=0.75)
+    return _image(coverage, (0, float(coverage.max())), COVERAGE_COLORMAP)
 
 
 def _residuals(study: Study, result: Restoration) -> LayerData:

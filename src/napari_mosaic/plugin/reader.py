@@ -2,16 +2,15 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from napari.components import ViewerModel
 from napari.utils.notifications import show_error
 
 from napari_mosaic.io.errors import AmbiguousArray
+from napari_mosaic.io.formats.frames import COLOUR_NOTE
 from napari_mosaic.io.sources import group_paths, is_table
 from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, SUFFIXES
 from napari_mosaic.model.errors import MosaicError
@@ -43,7 +42,7 @@ def read_layers(path: str | list[str]) -> list[Any]:
     if len(study.acquisition) > 1:
         open_workbench(viewer)
         return layers
-    return [_as_picture(paths[0], layers[0])]
+    return [_as_picture(study, paths[0], layers[0])]
 
 
 def open_study(paths: Sequence[Path], array: str | None = None) -> tuple[Study, list[LayerData]]:
@@ -124,14 +123,14 @@ def _already_open(viewer: ViewerModel, drop: Any, paths: tuple[Path, ...]) -> bo
     return isinstance(drop, list) and any(drop is old and paths == files for old, files in opened)
 
 
-def _as_picture(path: Path, layer: LayerData) -> LayerData:
+def _as_picture(study: Study, path: Path, layer: LayerData) -> LayerData:
     """A single frame looks as napari's own reader would show it: by its name, and in colour."""
-    from PIL import Image
-
     data, options, kind = layer
     options = options | {"name": path.stem}
-    with suppress(OSError, Image.DecompressionBombError), Image.open(path) as picture:
-        if picture.mode in ("RGB", "RGBA", "P") and picture.size == data.shape[::-1]:
-            data = np.asarray(picture.convert("RGB"))
-            options |= {"rgb": True, "contrast_limits": (0, 255)}
+    if COLOUR_NOTE in study.acquisition.notes and path.is_file():
+        from skimage.io import imread
+
+        picture = imread(path)
+        if picture.shape[:-1] == data.shape and picture.shape[-1] in (3, 4):
+            return picture, options | {"rgb": True, "contrast_limits": None}, kind
     return data, options, kind

@@ -53,7 +53,10 @@ def color_rings(result: Restoration, column: str) -> Coloring:
     values = ring_features(result)[column]
     if column == "flag":
         kinds = (values != "").astype(int) + (values == "excluded")
-        return _by_kind(kinds, fine=RING_COLOR, flagged=FLAGGED_COLOR, excluded=EXCLUDED_COLOR)
+        coloring = _by_kind(kinds, fine=RING_COLOR, flagged=FLAGGED_COLOR, excluded=EXCLUDED_COLOR)
+        # Sound rings recede, so that the image and the flagged ones are what the eye finds.
+        coloring.colors[kinds == 0, 3] = 0.6
+        return coloring
     if column == "used":
         return _by_kind(values.astype(int), unused=FLAGGED_COLOR, used=RING_COLOR)
     # Shots that are left out lie far off, and would flatten the scale for the others.
@@ -65,9 +68,9 @@ def color_rings(result: Restoration, column: str) -> Coloring:
 
 def ring_widths(result: Restoration, selected: int | None = None) -> np.ndarray:
     """Border widths as shares of the diameter: flagged rings stand out, the selected one most."""
-    widths = np.where(result.columns["flag"] == "", RING_WIDTH, 3 * RING_WIDTH)
+    widths = np.where(result.columns["flag"] == "", RING_WIDTH, 2.5 * RING_WIDTH)
     if selected is not None:
-        widths[selected] = 7 * RING_WIDTH
+        widths[selected] = 5.5 * RING_WIDTH
     return widths
 
 

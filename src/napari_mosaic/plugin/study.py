@@ -17,6 +17,8 @@ from napari_mosaic.plugin.placement import Placement, ShotAxis
 from napari_mosaic.solver.restoration import Restoration
 
 METADATA_KEY = "napari-mosaic"
+# Marks the layers that a widget draws for itself.
+AID_KEY = "napari-mosaic-aid"
 
 
 class Role(StrEnum):
@@ -91,13 +93,15 @@ class Study:
         self.input_files: tuple[Path, ...] = ()
 
     @classmethod
-    def of_stack(cls, layer: Image) -> "Study":
+    def of_stack(cls, layer: Image, shots: Any = None) -> "Study":
         """A study of a stack that another reader opened, which stays where its layer lies."""
+        if shots is None:
+            shots = layer.data[0] if layer.multiscale else layer.data
         placement = Placement.of_layer(layer)
         unit = "" if placement.units[0] == "pixel" else f"{layer.units[-1]:~}"
         sized = unit or placement.scale != (1, 1)
         acquisition = Acquisition(
-            layer.data[0] if layer.multiscale else layer.data,
+            shots,
             pixel_size=(abs(placement.scale[0]), abs(placement.scale[1])) if sized else None,
             pixel_unit=unit,
             source=layer.source.path or layer.name,
@@ -134,3 +138,14 @@ def layers_of(layers: Iterable[Layer], study: Study | None) -> dict[Role, Layer]
     """The study's layers among `layers`."""
     tags = ((tag_in(layer.metadata), layer) for layer in layers)
     return {tag.role: layer for tag, layer in tags if tag and tag.study is study}
+
+
+def holds_shots(layer: Layer) -> bool:
+    """Whether Restore can be asked to work on a layer: our shots, or anyone's grey stack."""
+    if tag := tag_in(layer.metadata):
+        return tag.role is Role.SHOTS
+    return (
+        isinstance(layer, Image)
+        and layer.ndim == 3
+        and not (layer.rgb or AID_KEY in layer.metadata)
+    )

@@ -12,9 +12,8 @@ from napari.layers import Layer
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.plugin.display import LayerData
 from napari_mosaic.plugin.image_layers import opened_files
-from napari_mosaic.plugin.layers import holds_shots
 from napari_mosaic.plugin.saved_view import capture_view
-from napari_mosaic.plugin.study import Study, study_of, tag_in
+from napari_mosaic.plugin.study import Study, holds_shots, study_of, tag_in
 
 
 def write_layers(path: str, layers: list[LayerData]) -> list[str]:

@@ -1,6 +1,7 @@
 """Controls with the product's conventions: a tooltip each, explicit ranges, text kept as text."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from magicgui.widgets import (
@@ -10,13 +11,13 @@ from magicgui.widgets import (
     FloatSpinBox,
     Label,
     PushButton,
-    SpinBox,
     Widget,
 )
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QComboBox,
     QFormLayout,
+    QLabel,
     QSizePolicy,
     QToolButton,
     QWidget,
@@ -35,11 +36,21 @@ def number(
     """A real number, with as many decimals as `step`. At `low` it reads `unset`, if given."""
     box = FloatSpinBox(value=value, min=low, max=high, step=step, label=label, tooltip=tooltip)
     box.native.setSpecialValueText(unset)
+    if step >= 1 and value == round(value):
+        box.native.setDecimals(0)
     return _narrow(box)
 
 
-def integer(label: str, tooltip: str, value: int, low: int, high: int, unset: str = "") -> SpinBox:
-    box = SpinBox(value=value, min=low, max=high, label=label, tooltip=tooltip)
+class WholeBox(FloatSpinBox):
+    """Whole numbers. magicgui's own box cannot show a word at its lowest value."""
+
+    def get_value(self) -> int:
+        return round(super().get_value())
+
+
+def integer(label: str, tooltip: str, value: int, low: int, high: int, unset: str = "") -> WholeBox:
+    box = WholeBox(value=value, min=low, max=high, step=1, label=label, tooltip=tooltip)
+    box.native.setDecimals(0)
     box.native.setSpecialValueText(unset)
     return _narrow(box)
 
@@ -113,6 +124,30 @@ class Form(Container):
         control.native.setVisible(shown)
         if label := self._rows.labelForField(control.native):
             label.setVisible(shown)
+
+
+class Bullets(Container):
+    """A list of plain sentences."""
+
+    def __init__(self) -> None:
+        super().__init__(labels=False)
+        self.margins = (0, 0, 0, 0)
+        self.native.layout().setSpacing(2)
+        self._rows: list[tuple[Container, Label]] = []
+        self.lines: list[str] = []
+
+    def show_lines(self, lines: Iterable[str]) -> None:
+        self.lines = list(lines)
+        while len(self._rows) < len(self.lines):
+            sentence = text()
+            bullet = row(QLabel("•", alignment=Qt.AlignmentFlag.AlignTop), sentence)
+            bullet.native.layout().setSpacing(0)
+            bullet.native.layout().setStretch(1, 1)
+            self.native.layout().addWidget(bullet.native)
+            self._rows.append((bullet, sentence))
+        for (bullet, sentence), line in zip_longest(self._rows, self.lines):
+            bullet.native.setVisible(line is not None)
+            sentence.value = line or ""
 
 
 class Section(Container):

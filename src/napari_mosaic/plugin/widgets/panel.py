@@ -71,6 +71,7 @@ class Panel(Container):
             # napari connects this one when it docks a widget, and never lets go.
             self.on_close.callback(event.disconnect, self.reset_choices)
         self.listen(self.viewer.events.theme, self._apply_theme)
+        self.listen(self.viewer.layers.events.removing, self._claim_gl_context)
         self._apply_theme()
 
     def lay_out(self, *parts: Widget | QWidget) -> None:
@@ -110,13 +111,22 @@ class Panel(Container):
             self.listen(event, box.reset_choices)
         return box
 
+    def undocked(self) -> None:
+        """The panel is about to close while its viewer stays open."""
+
     def _layer_events(self) -> list[Any]:
         events = self.viewer.layers.events
         return [events.inserted, events.removed, events.reordered, events.renamed]
 
     def _close_if_undocked(self) -> None:
         if self.native.parent() is None:
+            self.undocked()
             self.on_close.close()
+
+    def _claim_gl_context(self) -> None:
+        # napari 0.10 frees a removed layer's buffers in whichever OpenGL context is current. In
+        # Qt's own, that leaves the canvas bound to dead buffers, and a later frame crashes.
+        self.viewer.window._qt_viewer.canvas.native.makeCurrent()
 
     def _apply_theme(self) -> None:
         theme = get_theme(self.viewer.theme)

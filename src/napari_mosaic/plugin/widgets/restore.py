@@ -11,8 +11,15 @@ from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.plugin.display import bring_to_front
 from napari_mosaic.plugin.image_layers import full_resolution
-from napari_mosaic.plugin.layers import holds_shots
-from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag, layers_of, study_of
+from napari_mosaic.plugin.study import (
+    METADATA_KEY,
+    Role,
+    Study,
+    Tag,
+    holds_shots,
+    layers_of,
+    study_of,
+)
 from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.panel import Panel
 from napari_mosaic.plugin.widgets.workbench.bench import Bench
@@ -51,6 +58,7 @@ class RestoreWidget(Panel):
         )
         self._tabs: dict[str, Tab] = {"Setup": self.setup}
         self._shown_result: Restoration | None = None
+        self._chosen: Layer | None = None
         self._make_pages()
         method = forms.row(self.setup.method.method, self.run_button, label="Method")
         method.tooltip = self.setup.method.method.tooltip
@@ -85,6 +93,9 @@ class RestoreWidget(Panel):
         self.pages.setCurrentIndex(list(TABS).index(name))
         return self._tabs[name]
 
+    def undocked(self) -> None:
+        self.bench.drop_previews()
+
     def _make_pages(self) -> None:
         self.pages = QTabWidget()
         self.pages.setDocumentMode(True)
@@ -117,6 +128,9 @@ class RestoreWidget(Panel):
     def _refresh(self) -> None:
         self.run_button.enabled = self.shots.value is not None and not self.runner.busy
         result = self.bench.result
+        if not (result or self.runner.status.value):
+            ready = self.shots.value is not None
+            self.runner.say("Not restored yet." if ready else "Nothing is open yet.", "hint")
         if result is not self._shown_result and result:
             self.setup.method.show(result.settings, result.smoothing)
         self._shown_result = result
@@ -133,8 +147,10 @@ class RestoreWidget(Panel):
             self.bench.switch(study)
             if previous and study:
                 self.bench.painter.later("view", self.viewer.reset_view)
-        if not self.bench.result:
+        if not (self.bench.result or self.runner.busy) and self.shots.value is not self._chosen:
+            self.runner.say("")
             self.show_tab("Setup")
+        self._chosen = self.shots.value
         self._refresh()
 
     def _adopt(self, layer: Layer) -> Study:

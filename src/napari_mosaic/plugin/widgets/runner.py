@@ -21,20 +21,28 @@ class _Failure:
 class Runner(Container):
     """Runs one job at a time and says how it goes. Callbacks run on the UI thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, can_cancel: bool = True) -> None:
         super().__init__(labels=False)
+        self._can_cancel = can_cancel
         self.margins = (0, 0, 0, 0)
-        self.native.layout().setSpacing(4)
+        self.native.layout().setSpacing(2)
         self._worker: GeneratorWorker | None = None
         self._on_end: Callable[[], Any] | None = None
         self.bar = QProgressBar()
         self.bar.setTextVisible(False)
         self.cancel_button = forms.button("Cancel", "Stop this work", self.cancel)
         self.status = forms.text()
-        self._busy_row = forms.row(self.bar, self.cancel_button)
-        self.extend([self._busy_row, self.status])
-        self._busy_row.native.hide()
-        self.say("")
+        line = forms.row(self.status, self.cancel_button)
+        line.native.layout().setStretch(0, 1)
+        # The room stays taken between jobs, so that nothing jumps under the mouse.
+        line.native.layout().addStrut(self.cancel_button.native.sizeHint().height())
+        policy = self.bar.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)
+        self.bar.setSizePolicy(policy)
+        self.bar.setFixedHeight(4)
+        self.append(line)
+        self.native.layout().addWidget(self.bar)
+        self._show_busy(False)
 
     @property
     def busy(self) -> bool:
@@ -75,7 +83,7 @@ class Runner(Container):
         worker.returned.connect(done)
         self.progress(0, 0)
         self.say(message)
-        self._busy_row.native.show()
+        self._show_busy(True)
         worker.start()
 
     def progress(self, done: int, total: int) -> None:
@@ -86,7 +94,6 @@ class Runner(Container):
     def say(self, message: str, style: str = "") -> None:
         self.status.value = message
         forms.set_style(self.status, style)
-        self.status.native.setVisible(bool(message))
 
     def fail(self, error: Exception) -> None:
         """Report an error here and as one notification; only a bug comes with a traceback."""
@@ -107,10 +114,14 @@ class Runner(Container):
             self._worker.quit()
         self._worker = None
 
+    def _show_busy(self, busy: bool) -> None:
+        self.bar.setVisible(busy)
+        self.cancel_button.native.setVisible(busy and self._can_cancel)
+
     def _end(self) -> None:
         on_end, self._on_end = self._on_end, None
         self.abandon()
-        self._busy_row.native.hide()
+        self._show_busy(False)
         if on_end:
             on_end()
 

@@ -1,5 +1,6 @@
 """What the tabs share: the study at hand, its selected shot, and the runs that change it."""
 
+import gc
 import time
 from collections.abc import Callable, Generator
 from dataclasses import replace
@@ -7,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from napari.components import ViewerModel
 from psygnal import Signal
+from qtpy.QtCore import QTimer
 
 from napari_mosaic.analysis.shots import worst_first
 from napari_mosaic.model.acquisition import Acquisition
@@ -23,6 +25,7 @@ from napari_mosaic.solver.settings import Settings
 
 Inputs = Callable[[], tuple[Acquisition, Calibration | None]]
 
+_PREVIEWED = (Role.ESTIMATE, Role.FITS)
 FIRST_RUN = "Preparing the solver for this computer. This happens once, and takes about 20 s…"
 
 
@@ -43,6 +46,8 @@ class Bench:
         self._mending = False
         self._settled = History()
         self._smoother = Runner()
+        self._thaw = QTimer(runner.native, interval=250)
+        self._thaw.timeout.connect(self._thaw_when_idle)
         self._next_smoothing: tuple[Study, float | None] | None = None
 
     @property
@@ -66,6 +71,16 @@ class Bench:
         self.running = None
         self.painter.stop()
         self._smoother.abandon()
+        gc.unfreeze()
+
+    def drop_previews(self) -> None:
+        """Put the last result back in place of what an unfinished run has drawn."""
+        if study := self.running:
+            for role in layers_of(self.viewer.layers, study).keys() & _PREVIEWED:
+                if study.result:
+                    self.painter.draw_now(study, role)
+                else:
+                    self.painter.erase(study, role)
 
     def switch(self, study: Study | None) -> None:
         self.study = study
@@ -145,6 +160,9 @@ class Bench:
             self.painter.erase(study, Role.KEPT)
             if study.kept:
                 self.painter.draw_now(study, Role.KEPT)
+            # Rings over one of the two images would make the comparison unfair.
+            if (rings := layers_of(self.viewer.layers, study).get(Role.FITS)) is not None:
+                rings.visible = not keep
             self.viewer.reset_view()
             self.changed.emit()
 
@@ -171,6 +189,9 @@ class Bench:
         settings = history.now.edits.applied_to(settings)
 
         def work() -> Generator[Round | str, None, tuple[Acquisition, Restoration, float]]:
+            # napari would load pandas on the UI thread, for the first rings.
+            import pandas  # noqa: F401
+
             from napari_mosaic.solver.restore import is_compiled, restore_rounds
 
             if not is_compiled():
@@ -184,6 +205,10 @@ class Bench:
             raise RuntimeError("The solver stopped without a result")
 
         self._smoother.cancel()
+        # A full garbage collection of napari stops every thread for a fifth of a second, and
+        # loading the solver sets off several. While a run lasts, they skip what was there before.
+        gc.freeze()
+        self._thaw.start()
         overtaking, self.running = self.running is not None, None
         if not overtaking:
             self._settled = study.history
@@ -198,6 +223,11 @@ class Bench:
         self.running, self._mending, self.rounds = study, mending, []
         self.changed.emit()
 
+    def _thaw_when_idle(self) -> None:
+        if self.idle:
+            self._thaw.stop()
+            gc.unfreeze()
+
     def _advance(self, state: Round | str) -> None:
         assert self.running
         if isinstance(state, str):
@@ -208,7 +238,7 @@ class Bench:
         self.runner.say(f"Round {len(self.rounds)}: {moved}…")
         # A noisy preview would hide the small change that an edit makes.
         if not self._mending:
-            self.painter.preview(self.running, state, (Role.ESTIMATE, Role.FITS))
+            self.painter.preview(self.running, state, _PREVIEWED)
         self.progressed.emit()
 
     def _end(self) -> None:
@@ -223,7 +253,7 @@ class Bench:
             if study.result:
                 self.redraw(study)
             else:
-                self.painter.erase(study, Role.ESTIMATE, Role.FITS)
+                self.painter.erase(study, *_PREVIEWED)
         self.changed.emit()
 
     def _finish(
@@ -244,7 +274,7 @@ class Bench:
             self.painter.later("select", self.selected.emit)
             if (tiling := layers_of(self.viewer.layers, study).get(Role.TILING)) is not None:
                 tiling.visible = False
-        added = (Role.ESTIMATE, Role.FITS, *STANDARD[1:])
+        added = (*_PREVIEWED, *STANDARD[1:])
         self.redraw(study, *added[:1] if self._mending else added)
 
     def _smooth_next(self) -> None:

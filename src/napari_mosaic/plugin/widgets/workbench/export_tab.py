@@ -52,9 +52,8 @@ _EXPORTS = {
 class ExportTab(Tab):
     def __init__(self, panel: Panel, bench: Bench, pointer: Pointer) -> None:
         super().__init__(panel, bench, pointer)
-        self.runner = Runner()
         # A file is written whole or not at all, so there is nothing to cancel.
-        self.runner.cancel_button.native.hide()
+        self.runner = Runner(can_cancel=False)
         panel.on_close.callback(self.runner.abandon)
         self.buttons = {}
         parts = []

@@ -23,6 +23,8 @@ class InspectTab(Tab):
         self.view = ShotView()
         self.title = forms.text(style="heading")
         self.verdict = forms.text()
+        # Room for two lines, so that the buttons above stay put from shot to shot.
+        self.verdict.native.setMinimumHeight(2 * self.verdict.native.fontMetrics().height() + 6)
         self.numbers = forms.text()
         self.numbers.tooltip = "Fitted values ± one standard error. w is the Gaussian's σ"
         self.worst = forms.button("Worst", "Go to the worst shot (W)", partial(bench.step, None))

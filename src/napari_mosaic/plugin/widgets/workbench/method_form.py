@@ -58,6 +58,9 @@ class MethodForm:
             "Method details", "Any image step combines with any dome step", self._form
         )
         remember(_GROUP, **self._controls)
+        # A choice from last time must not act from out of sight.
+        details = [name for name in self._controls if name != "method"]
+        self.section.unfold(any(self._controls[n].value != self._defaults[n] for n in details))
         self.method.changed.connect(self._on_method)
         self.image_step.changed.connect(self._follow)
         self._follow()

@@ -109,7 +109,7 @@ class OverlaysTab(Tab):
         layers = layers_of(self.panel.viewer.layers, study)
         for role, tick in self.ticks.items():
             tick.enabled = study is not None and available(study, role)
-            if role in layers or not (study and self.bench.painter.pending(study, role)):
+            if not (study and self.bench.painter.pending(study, role)):
                 with tick.changed.blocked():
                     tick.value = role in layers and layers[role].visible
 

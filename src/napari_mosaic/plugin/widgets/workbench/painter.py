@@ -9,7 +9,7 @@ from psygnal import Signal
 from qtpy.QtCore import QTimer
 
 from napari_mosaic.plugin import display
-from napari_mosaic.plugin.layers import STANDARD, available, layer_data, round_layers
+from napari_mosaic.plugin.layers import available, layer_data, round_layers
 from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets.runner import Runner
 from napari_mosaic.solver.restoration import Round
@@ -39,7 +39,8 @@ class Painter:
         return not (self._tasks or self.runner.busy)
 
     def pending(self, study: Study, role: Role) -> bool:
-        return (study, role) in self._wanted or (study, role) in self._tasks
+        keys = {(study, role), (study, role, "reveal")}
+        return (study, role) in self._wanted or not keys.isdisjoint(self._tasks)
 
     def draw(self, study: Study, roles: dict[Role, bool]) -> None:
         """Bring these layers up to date. One that is missing is added, visible or not."""
@@ -94,25 +95,27 @@ class Painter:
             if self._tasks:
                 self._timer.start(1)
 
-    def _activate_estimate(self, study: Study) -> None:
-        """A new layer takes napari's selection; the estimate's contrast slider is of more use."""
-        if self._tasks:
-            self.later("activate", partial(self._activate_estimate, study))
-        elif (estimate := layers_of(self.viewer.layers, study).get(Role.ESTIMATE)) is not None:
-            self.viewer.layers.selection.active = estimate
-
     def _put(self, study: Study, role: Role, data: display.LayerData | None) -> None:
         layers = layers_of(self.viewer.layers, study)
         if Role.SHOTS not in layers:
             return
-        if data and role not in layers and role in STANDARD:
-            self.later("activate", partial(self._activate_estimate, study))
+        if data and role not in layers and data[1].get("visible", True):
+            # Its first frame compiles shaders, which is work enough for a turn of its own.
+            data = data[0], data[1] | {"visible": False}, data[2]
+            self.later((study, role, "reveal"), partial(display.reveal, self.viewer, study, role))
+            if role is Role.ESTIMATE:
+                self.later("activate", partial(self._activate, study, role))
         self.drawing = True
         try:
             if data:
-                display.put(self.viewer, data)
+                display.put(self.viewer, data, activate=False)
             else:
                 display.remove(self.viewer, study, role)
         finally:
             self.drawing = False
         self.drawn.emit(study, role)
+
+    def _activate(self, study: Study, role: Role) -> None:
+        layer = layers_of(self.viewer.layers, study).get(role)
+        if layer is not None and layer.visible:
+            self.viewer.layers.selection.active = layer

@@ -52,6 +52,9 @@ class Figure(pg.GraphicsLayoutWidget):
         self._titles[plot] = title
         plot.setTitle(title, color=self._color, size="8pt")
         plot.titleLabel.setMaximumHeight(18)
+        # A long title would widen its plot at the cost of the others.
+        plot.titleLabel.updateMin = lambda: None
+        plot.titleLabel.setMinimumWidth(1)
         plot.layout.setRowFixedHeight(0, 18)
 
     def apply_theme(self, viewer: napari.Viewer) -> None:

@@ -17,6 +17,7 @@ from napari_mosaic.plugin.widgets.workbench.bench import Bench
 
 # A press that travels further than this, in screen pixels, pans the view.
 _CLICK_SLACK = 4
+_WITH_COLORBAR = (Role.ERROR, Role.UNCERTAINTY, Role.RESIDUALS, Role.COVERAGE)
 
 
 class Pointer:
@@ -80,10 +81,21 @@ class Pointer:
             hooks = [(layer.events.visible, self._relay)]
             if role is Role.FITS:
                 hooks += [(layer.events.mode, self._relay), (layer.events.data, self._on_edit)]
+            if role in _WITH_COLORBAR:
+                layer.colorbar.visible = True
+            if role in (Role.ESTIMATE, Role.KEPT):
+                hooks.append((layer.events.contrast_limits, self._share_contrast))
             for event, callback in hooks:
                 event.connect(callback)
                 self._watched.callback(event.disconnect, callback)
         self.layers_changed.emit()
+
+    def _share_contrast(self, event: Any) -> None:
+        """The estimate and a kept result are shown alike, whichever of them is adjusted."""
+        limits = event.source.contrast_limits
+        for role, layer in layers_of(self.viewer.layers, self.bench.study).items():
+            if role in (Role.ESTIMATE, Role.KEPT) and layer.contrast_limits != limits:
+                layer.contrast_limits = limits
 
     def _relay(self) -> None:
         self.layers_changed.emit()
@@ -105,6 +117,9 @@ class Pointer:
     def _after_drawing(self, study: Study, role: Role) -> None:
         if role is Role.FITS and self._highlighting:
             self._mark_ring()
+        layers = layers_of(self.viewer.layers, study)
+        if role is Role.KEPT and {Role.KEPT, Role.ESTIMATE} <= layers.keys():
+            layers[Role.KEPT].contrast_limits = layers[Role.ESTIMATE].contrast_limits
 
     def _mark_ring(self) -> None:
         rings, study = self.rings, self.bench.study

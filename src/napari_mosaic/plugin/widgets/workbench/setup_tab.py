@@ -12,7 +12,6 @@ from napari_mosaic.plugin.widgets.workbench.method_form import MethodForm
 from napari_mosaic.plugin.widgets.workbench.pointer import Pointer
 from napari_mosaic.plugin.widgets.workbench.tab import Tab
 from napari_mosaic.plugin.widgets.workbench.wording import (
-    bullets,
     describe_acquisition,
     describe_result,
 )
@@ -52,7 +51,7 @@ class SetupTab(Tab):
             "nothing needs to be set.",
             "hint",
         )
-        self.about, self.summary, self.findings = forms.text(), forms.text(), forms.text()
+        self.about, self.summary, self.findings = forms.Bullets(), forms.Bullets(), forms.Bullets()
         self.inspect = forms.button(
             "Inspect the fits, worst first", "See whether this image can be trusted", inspect
         )
@@ -82,10 +81,10 @@ class SetupTab(Tab):
         self._result.native.setVisible(result is not None)
         self.inputs.show_found(study)
         if study:
-            self.about.value = bullets(describe_acquisition(study.acquisition))
+            self.about.show_lines(describe_acquisition(study.acquisition))
         if result:
-            self.summary.value = bullets(describe_result(result))
-            self.findings.value = bullets(result.calibration.findings or ["Nothing to correct."])
+            self.summary.show_lines(describe_result(result))
+            self.findings.show_lines(result.calibration.findings or ["Nothing to correct."])
 
     def _open_file(self) -> None:
         if path := dialogs.ask_open_path("Open an acquisition"):

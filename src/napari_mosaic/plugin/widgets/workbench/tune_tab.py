@@ -3,7 +3,8 @@
 import math
 from functools import partial
 
-from magicgui.widgets import Slider
+from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtWidgets import QSlider
 
 from napari_mosaic.analysis.comparison import rms_difference
 from napari_mosaic.plugin.study import Role, Study, layers_of
@@ -26,12 +27,9 @@ class TuneTab(Tab):
 
     def __init__(self, panel: Panel, bench: Bench, pointer: Pointer) -> None:
         super().__init__(panel, bench, pointer)
-        self.slider = Slider(
-            min=-_REACH,
-            max=_REACH,
-            readout=False,
-            tooltip="The weight of total variation, β·σ. The estimate follows as you drag",
-        )
+        self.slider = QSlider(Qt.Orientation.Horizontal)
+        self.slider.setRange(-_REACH, _REACH)
+        self.slider.setToolTip("The weight of total variation. The estimate follows as you drag")
         self.reading = forms.text(style="heading")
         self.automatic = forms.button(
             "Automatic", "Let the scene decide the smoothing", partial(bench.smooth, None)
@@ -60,7 +58,7 @@ class TuneTab(Tab):
             forms.Section("Convergence", "The solver's rounds", self.convergence.box, folded=False),
             self._wander,
         )
-        self.slider.changed.connect(self._on_slider)
+        self.slider.valueChanged.connect(self._on_slider)
         bench.progressed.connect(lambda: bench.painter.later("plots", self._show_rounds))
         panel.listen(panel.viewer.events.theme, self._apply_theme)
         self._apply_theme()
@@ -82,10 +80,10 @@ class TuneTab(Tab):
             return
         if not learned:
             self.reading.value += f" = {result.smoothing:.2f}"
-        if not self.slider.native.isSliderDown():
+        if not self.slider.isSliderDown():
             place = round(_STEPS_A_DECADE * math.log10(result.smoothing or 1e-9))
-            with self.slider.changed.blocked():
-                self.slider.value = min(max(place, -_REACH), _REACH)
+            with QSignalBlocker(self.slider):
+                self.slider.setValue(place)
         self.best.native.setVisible(study.acquisition.truth is not None)
         self.wander.show(result)
         kept = study.kept if Role.KEPT in layers_of(self.panel.viewer.layers, study) else None
@@ -93,7 +91,7 @@ class TuneTab(Tab):
         if kept:
             apart = rms_difference(result.image, kept.image)
             self.comparison.value = (
-                f"Left, now: {_caption(study, result)}\nRight, kept: {_caption(study, kept)}\n"
+                f"Left: {_caption(study, result)}\nRight: {_caption(study, kept)}\n"
                 f"They differ by {apart:.3g} counts rms."
             )
             self.comparison.native.show()
@@ -121,4 +119,4 @@ class TuneTab(Tab):
 def _caption(study: Study, result: Restoration) -> str:
     if (truth := study.acquisition.truth) is None:
         return recipe(result)
-    return f"{recipe(result)}; error {rms_difference(result.image, truth.scene):.3g} rms"
+    return f"{recipe(result)}; rms error {rms_difference(result.image, truth.scene):.3g}"

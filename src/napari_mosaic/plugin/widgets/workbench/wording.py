@@ -29,7 +29,7 @@ def recipe(result: Restoration) -> str:
     label = METHOD_LABELS[result.method]
     if result.settings.steps.image_step == "learned":
         return label
-    return f"{label}, smoothing {result.smoothing:.2f}"
+    return f"{label}, β·σ = {result.smoothing:.2f}"
 
 
 def describe_acquisition(acquisition: Acquisition) -> list[str]:
@@ -77,7 +77,3 @@ def with_error(value: float, error: float) -> str:
         return f"{value:.2f}"
     decimals = min(max(1 - math.floor(math.log10(error)), 0), 4)
     return f"{value:.{decimals}f} ± {error:.{decimals}f}"
-
-
-def bullets(lines: list[str] | tuple[str, ...]) -> str:
-    return "\n".join(f"• {line}" for line in lines)

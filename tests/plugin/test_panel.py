@@ -1,0 +1,202 @@
+"""The Restore widget among layers that come and go, on a small screen, and while it works."""
+
+import threading
+
+import numpy as np
+import pytest
+from qtpy.QtCore import QPoint, QRect, Qt, QTimer
+from qtpy.QtWidgets import (
+    QAbstractButton,
+    QAbstractSpinBox,
+    QComboBox,
+    QLabel,
+    QLineEdit,
+    QSlider,
+    QTabBar,
+)
+
+import napari_mosaic as nm
+from napari_mosaic.plugin.layers import show_acquisition
+from napari_mosaic.plugin.study import Role, layers_of, study_of
+from napari_mosaic.plugin.widgets.memory import store
+from napari_mosaic.plugin.widgets.restore import TABS
+from napari_mosaic.solver import restore as solver
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """Make the solver wait after its first round, until the event is set."""
+    release, real = threading.Event(), solver.restore_rounds
+
+    def rounds(*arguments):
+        try:
+            for state in real(*arguments):
+                yield state
+                release.wait(60)
+        finally:
+            release.ended = True
+
+    release.ended = False
+    monkeypatch.setattr(solver, "restore_rounds", rounds)
+    yield release
+    release.set()
+
+
+def start(analyst):
+    """Press Restore, and wait for the first round to show."""
+    analyst.click(analyst.widget.run_button, wait=False)
+    analyst.qtbot.waitUntil(lambda: analyst.layer(Role.FITS) is not None, timeout=240_000)
+
+
+def close_widget(analyst):
+    dock = analyst.widget.native.parent()
+    analyst.click(dock.titleBarWidget().close_button, wait=False)
+
+
+def test_the_window_stays_alive_and_cancel_works(analyst, small, held):
+    study = analyst.show(small())
+    runner, ticks, timer = analyst.widget.runner, [], QTimer()
+    start(analyst)
+    timer.timeout.connect(lambda: ticks.append(None))
+    timer.start(50)
+    analyst.qtbot.waitUntil(lambda: len(ticks) >= 2)
+    timer.stop()
+    assert runner.bar.isVisible() and runner.status.value.startswith("Round 1")
+    assert not analyst.widget.run_button.enabled
+    analyst.click(runner.cancel_button)
+    held.set()
+    analyst.qtbot.waitUntil(lambda: held.ended, timeout=60_000)
+    assert study.result is None and analyst.layer(Role.ESTIMATE) is None
+    assert runner.status.value == "Cancelled."
+    assert analyst.restore()
+
+
+@pytest.mark.parametrize("closing", ["shots", "widget", "viewer"])
+def test_closing_things_during_a_run(analyst, small, held, closing, notifications):
+    study = analyst.show(small())
+    start(analyst)
+    if closing == "shots":
+        analyst.viewer.layers.remove(analyst.layer(Role.SHOTS))
+    elif closing == "widget":
+        close_widget(analyst)
+    else:
+        analyst.viewer.close()
+    held.set()
+    analyst.qtbot.waitUntil(lambda: held.ended, timeout=60_000)
+    analyst.qtbot.wait(50)
+    assert study.result is None and not notifications
+    # A preview is no result, and must not stay behind as one.
+    assert Role.ESTIMATE not in layers_of(analyst.viewer.layers, study)
+
+
+def test_the_dropdown_follows_the_layers(analyst, small):
+    widget, viewer = analyst.widget, analyst.viewer
+    assert not widget.run_button.enabled
+    viewer.add_image(np.zeros((8, 8)))
+    layer = viewer.add_image(small().shots, name="stack")
+    assert widget.shots.choices == (layer,) and widget.run_button.enabled
+    layer.name = "<b>renamed</b>"
+    assert widget.shots.native.currentText() == "<b>renamed</b>"
+    viewer.layers.remove(layer)
+    assert widget.shots.choices == () and not widget.run_button.enabled
+
+
+def test_another_readers_stack_is_restored_where_it_lies(analyst, small):
+    acquisition = small()
+    layer = analyst.viewer.add_image(acquisition.shots, scale=(2, 0.5, 0.5), translate=(4, 10, 20))
+    result = analyst.restore()
+    for role in (Role.ESTIMATE, Role.DOMES):
+        np.testing.assert_allclose(
+            analyst.layer(role).extent.world[:, -2:], layer.extent.world[:, 1:]
+        )
+    ring = analyst.layer(Role.FITS).data_to_world(result.fitted.centers[3])
+    spot = layer.data_to_world((3, *acquisition.truth.domes.centers[3]))
+    np.testing.assert_allclose(ring, spot[1:], atol=0.5)
+    analyst.widget.bench.select(3)
+    assert analyst.viewer.dims.point[0] == spot[0]
+
+    # Layers are known by what they are, whatever their names; a deleted one comes back.
+    estimate, count = analyst.layer(Role.ESTIMATE), len(analyst.viewer.layers)
+    estimate.name, analyst.layer(Role.FITS).name = "mine", "estimate"
+    estimate.contrast_limits = (0.1, 0.2)
+    analyst.viewer.layers.remove(analyst.layer(Role.TILING))
+    assert analyst.restore().image is estimate.data
+    assert len(analyst.viewer.layers) == count and estimate.contrast_limits == [0.1, 0.2]
+
+    layer.data = 2 * acquisition.shots
+    assert analyst.restore().image.mean() == pytest.approx(2 * result.image.mean(), rel=0.01)
+    assert len(analyst.viewer.layers) == count
+
+
+def test_two_acquisitions_keep_to_themselves(analyst, small, held):
+    first = analyst.show(small(), name="run")
+    start(analyst)
+    widget, viewer = analyst.widget, analyst.viewer
+    second = show_acquisition(viewer, small(seed=1), name="run")
+    held.set()
+    analyst.wait()
+    assert first.result and not second.result and analyst.study is second
+    assert {study_of(layer) for layer in viewer.layers if layer.visible} == {second}
+    analyst.restore()
+    analyst.qtbot.keyClick(widget.shots.native, Qt.Key.Key_Up)
+    analyst.wait()
+    assert analyst.layer(Role.ESTIMATE).data is first.result.image
+    shown = [layer for layer in viewer.layers if layer.visible]
+    assert shown == [analyst.layer(role) for role in (Role.SHOTS, Role.ESTIMATE, Role.FITS)]
+
+
+def test_what_is_no_mosaic_is_shown_and_refused_in_words(analyst, notifications):
+    noise = np.random.default_rng(0).normal(size=(20, 40, 40))
+    for shots in (noise, np.zeros((20, 40, 40)), noise[0]):
+        analyst.viewer.layers.clear()
+        notifications.clear()
+        analyst.show(nm.Acquisition(shots, source="<i>run</i>.tif"))
+        assert analyst.restore() is None and len(analyst.viewer.layers) == 1
+        [note] = notifications
+        assert note.message.startswith("<i>run</i>.tif: ") and not hasattr(note, "exception")
+        assert analyst.widget.runner.status.value == note.message
+
+
+def test_settings_return_and_callbacks_do_not_pile_up(analyst, small):
+    viewer = analyst.viewer
+    events = [viewer.layers.events[name] for name in ("inserted", "removed", "renamed")]
+    events += [viewer.dims.events.point, viewer.events.theme]
+
+    def hooks():
+        lists = [event.callbacks for event in events]
+        return [len(each) for each in (*lists, viewer.mouse_drag_callbacks, viewer.keymap)]
+
+    before = hooks()
+    store("restore/image_step", "a step of some later release")
+    method = analyst.widget.setup.method
+    method.method.value, method.smoothing.value = "paper-2014", 1.25
+    for _ in range(3):
+        close_widget(analyst)
+    assert hooks() == before
+    viewer.add_image(small().shots)
+    assert analyst.widget.setup.method.settings() == nm.Settings("paper-2014", smoothing=1.25)
+
+
+def test_everything_fits_a_laptop_and_explains_itself(analyst, small):
+    acquisition = small(stray=12)
+    analyst.show(acquisition, nm.restore(acquisition), name="a very long name " * 20)
+    widget, window = analyst.widget, analyst.viewer.window._qt_window
+    for name, theme in zip(TABS, ["dark", "light", "light", "light", "dark"], strict=True):
+        analyst.viewer.theme = theme
+        page = analyst.tab(name).page.native
+        for toggle in page.findChildren(QAbstractButton, "section"):
+            toggle.setChecked(True)
+        analyst.qtbot.wait(10)
+        assert window.minimumSizeHint().width() <= 1000 and window.minimumSizeHint().height() <= 600
+        button = widget.run_button.native
+        assert QRect(0, 0, 1366, 768).contains(button.mapTo(window, QPoint(5, 5)))
+        assert window.width() <= 1366 and window.height() <= 768
+
+    kinds = (QAbstractButton, QAbstractSpinBox, QComboBox, QLineEdit, QSlider)
+    for control in widget.native.findChildren(kinds):
+        inner = isinstance(control.parent(), (*kinds, QTabBar)) or not control.isVisibleTo(
+            control.parent()
+        )
+        assert inner or control.toolTip(), control
+    for label in widget.native.findChildren(QLabel):
+        assert label.textFormat() == Qt.TextFormat.PlainText or not label.wordWrap()
