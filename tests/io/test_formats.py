@@ -240,3 +240,11 @@ def test_a_header_that_claims_too_much_is_refused(tmp_path, shape, cause):
     for name in ("a.h5", "a.npy"):
         with pytest.raises(MosaicError, match=cause):
             read(tmp_path / name)
+
+
+def test_hdf5_and_fits_give_their_pixel_size(tmp_path, frames):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("shots", data=frames).attrs["element_size_um"] = [1, 0.5, 0.25]
+    fits.writeto(tmp_path / "a.fits", frames, fits.Header({"XPIXSZ": 0.25, "YPIXSZ": 0.5}))
+    for name in ("a.h5", "a.fits"):
+        assert read(tmp_path / name).pixel_size == (0.5, 0.25)

@@ -152,3 +152,18 @@ def test_an_ome_companion_is_not_opened(tmp_path, frames):
     acquisition = read(tmp_path / "run/run.ome.tif")
     np.testing.assert_array_equal(acquisition.shots, frames[:1])
     assert "other files" in acquisition.notes[0]
+
+
+def test_metamorph_has_one_page_for_all_frames(tmp_path, frames):
+    path, days = tmp_path / "run.stk", 2_460_000
+    times = [1, 1, days, 0, days, 0] * len(frames)
+    tags = [(33628, "I", 2, (0, 0), True), (33629, "2I", len(times) // 2, times, True)]
+    tifffile.imwrite(path, frames[0], metadata=None, extratags=tags)
+    with tifffile.TiffFile(path) as tiff:
+        uic1, uic2 = (tiff.pages.first.tags[code].offset for code in (33628, 33629))
+    # MetaMorph counts entries, not values, in these two tags.
+    data = bytearray(path.read_bytes() + frames[1:].tobytes())
+    struct.pack_into("<HI", data, uic1 + 2, 5, 1)
+    struct.pack_into("<I", data, uic2 + 4, len(frames))
+    path.write_bytes(data)
+    np.testing.assert_array_equal(read(path).shots, frames)

@@ -1,6 +1,8 @@
 import csv
 import dataclasses
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -133,3 +135,32 @@ def test_a_bad_destination_is_refused(tmp_path, frames, result):
     ):
         with pytest.raises(MosaicError, match=cause):
             write(tmp_path / name, Acquisition(frames), result)
+
+
+def test_a_disk_that_fills_up_is_a_refusal_and_no_crash(run):
+    pytest.importorskip("resource")
+    script = """if True:
+        import resource, signal, sys, numpy, napari_mosaic as nm
+        from napari_mosaic.io import exports
+        acquisition = nm.Acquisition(numpy.ones((9, 99, 99)), dark=numpy.ones((99, 99)))
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        for room in (100, 3000, 200_000):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+            for name in ("a.mosaic", "a.tif"):
+                try:
+                    nm.write(name, acquisition)
+                except nm.MosaicError as error:
+                    print(error)
+        # An image ends its file, so here only the very last write fails.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4 * 99 * 99, resource.RLIM_INFINITY))
+        try:
+            exports.write_image("a.tif", acquisition.dark, acquisition)
+        except nm.MosaicError as error:
+            print(error)
+    """
+    before = contents(run.parent)
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", script], cwd=run.parent, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr, done.stdout.count("cannot be written")) == (0, "", 7)
+    assert contents(run.parent) == before

@@ -1,7 +1,7 @@
 """TIFF and CSV files for other programs. These writers do not guard inputs; `write` does."""
 
 import csv
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,7 @@ def _write_restored(
     with atomic_write(path) as temporary:
         tifffile.imwrite(
             temporary,
-            (np.asarray(image, np.float32) for image in images),
+            _as_bytes(images, np.float32),
             shape=shape,
             dtype=np.float32,
             imagej=True,
@@ -62,10 +62,9 @@ def write_shots(temporary: Path, acquisition: Acquisition) -> None:
     """The shots as a stack, in their own type. The caller makes this atomic, with the table."""
     shape, dtype = acquisition.shots.shape, np.dtype(acquisition.shots.dtype).newbyteorder("=")
     dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
-    frames = chain.from_iterable(blocks(acquisition.shots))
     tifffile.imwrite(
         temporary,
-        (frame.astype(dtype, copy=False) for frame in frames),
+        _as_bytes(chain.from_iterable(blocks(acquisition.shots)), dtype),
         shape=shape,
         dtype=dtype,
         photometric="minisblack",
@@ -73,6 +72,11 @@ def write_shots(temporary: Path, acquisition: Acquisition) -> None:
         software=SHOTS,
         **_scale(acquisition, {"field_shape": acquisition.shape}),
     )
+
+
+def _as_bytes(images: Iterable[np.ndarray], dtype: Any) -> Iterator[bytes]:
+    """tifffile hands arrays to NumPy's tofile, which can miss that the disk is full."""
+    return (np.asarray(image, dtype).tobytes() for image in images)
 
 
 def _outgrows_tiff(shape: tuple[int, ...], itemsize: int) -> bool:

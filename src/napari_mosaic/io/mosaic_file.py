@@ -1,5 +1,6 @@
 """The .mosaic file. docs/mosaic-format.md describes it."""
 
+import io
 import json
 import zlib
 from collections.abc import Iterator
@@ -144,19 +145,48 @@ def write_mosaic(
         values["source"] = shots.first_source
     with (
         atomic_write(path) as temporary,
-        h5py.File(temporary, "w", libver=("v108", "v110")) as file,
+        _Sink(temporary, "w+") as sink,
+        h5py.File(sink, "w", libver=("v108", "v110")) as file,
     ):
         file.attrs.update(format=FORMAT, version=VERSION, writer=version("napari-mosaic"))
         if view is not None:
             file.attrs["view"] = records.to_json(view)
         records.store(file, {"acquisition": values, "result": result})
-        _store_shots(file["acquisition"], shots)
+        native = np.dtype(shots.dtype).newbyteorder("=")
+        data = file.create_dataset("acquisition/shots", shots.shape, native)
+        start = checksum = 0
+        for block in blocks(shots):
+            data[start : start + len(block)] = block
+            start, checksum = start + len(block), zlib.crc32(block.data, checksum)
+            sink.check()
+        data.attrs["crc32"] = checksum
 
 
-def _store_shots(group: h5py.Group, shots: Any) -> None:
-    data = group.create_dataset("shots", shots.shape, np.dtype(shots.dtype).newbyteorder("="))
-    start = checksum = 0
-    for block in blocks(shots):
-        data[start : start + len(block)] = block
-        start, checksum = start + len(block), zlib.crc32(block.data, checksum)
-    data.attrs["crc32"] = checksum
+class _Sink(io.FileIO):
+    """A file that hides its errors until it is checked: on a full disk, HDF5 would crash."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = error
+            return 0
+
+    def check(self) -> None:
+        if self.error:
+            raise self.error
+
+    def __exit__(self, *details: Any) -> None:
+        self.close()
+        self.check()

@@ -1,5 +1,6 @@
 """TIFF, page by page: no page is dropped, and no other file is opened."""
 
+import logging
 import math
 import struct
 from pathlib import Path
@@ -14,6 +15,9 @@ from napari_mosaic.io.formats.tiff_metadata import RESTORED, Description, descri
 from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.limits import MAX_SHOTS, check_stack
+
+# What tifffile logs about a damaged file is refused here in one line, not printed as well.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def open_frames(path: Path, array: str | None) -> Frames:

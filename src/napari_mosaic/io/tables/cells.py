@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate
 from pathlib import Path
 
 import webencodings
@@ -66,14 +66,19 @@ def _known(header: list[str]) -> dict[int, Column]:
 
 
 def _find_header(lines: list[str]) -> tuple[int, str, list[str]] | None:
-    """The line, separator and cells that name the most known columns."""
+    """The (last) line, separator and cells that name the most known columns."""
     best, found = (0, False), None
+    odd = [count % 2 for count in accumulate((line.count('"') for line in lines), initial=0)]
     for number, line in enumerate(lines):
         if not re.search(r"[^\W\d_]", line) or len(line) > 10_000:
             continue
-        below = [row for row in islice(lines, number + 1, None) if re.search(r"\d", row)][:2]
+        # A quoted name may hold line breaks.
+        last = next((n for n in range(number, len(lines)) if odd[n + 1] == odd[number]), number)
+        line = "".join(lines[number : last + 1])
+        below = [row for row in lines[last + 1 :] if re.search(r"\d", row)][:2]
         for separator in _SEPARATORS:
-            [(_, header)] = _split([line.lstrip("#%").lstrip(" ") or " "], separator)
+            text = re.sub("[\r\n]+", " ", line.lstrip("#%")).strip(" ")
+            [(_, header)] = _split([text], separator)
             known = _known(header)
             if not known or any(map(is_number, header)):
                 continue
@@ -84,7 +89,7 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]] | None:
                 continue
             score = (len(known), fits)
             if score > best or (score == best and found and found[0] < number and not fits):
-                best, found = score, (number, separator, header)
+                best, found = score, (last, separator, header)
     return found
 
 
@@ -116,7 +121,7 @@ def _body(path: Path, lines: list[str], start: int, separator: str, header: list
         header = [f"{name} ({units.get(at, '').strip(' ()[]')})" for at, name in enumerate(header)]
         header = [name.removesuffix(" ()") for name in header]
         columns = _known(header)
-    while rows and _is_footer(rows[-1][1], columns):
+    while rows and _is_footer(rows[-1][1], rows[0][1], columns):
         rows.pop()
     for line, row in rows:
         if len(row) > len(header) and "".join(row[len(header) :]).strip():
@@ -129,11 +134,17 @@ def _body(path: Path, lines: list[str], start: int, separator: str, header: list
 
 
 def _are_units(row: list[str], columns: dict[int, Column]) -> bool:
-    return not _is_data(row, columns) and not any(re.search(r"\.\w{3}", cell) for cell in row)
+    has_numbers = any(column.quantity != "file" for column in columns.values())
+    names_a_file = any(re.search(r"\.\w{3}", cell) for cell in row)
+    return has_numbers and not names_a_file and not _is_data(row, columns)
 
 
-def _is_footer(row: list[str], columns: dict[int, Column]) -> bool:
+def _is_footer(row: list[str], first: list[str], columns: dict[int, Column]) -> bool:
     filled = [cell for cell in row if cell.strip()]
     # A lone file name or "n/a" is a shot's row, and is refused for what it lacks.
     remark = len(filled) == 1 and not _is_data(row, columns) and not _VALUE.fullmatch(filled[0])
-    return remark or any(map(_SUMMARY.fullmatch, filled))
+    return remark or (_is_summary(row) and not _is_summary(first))
+
+
+def _is_summary(row: list[str]) -> bool:
+    return any(map(_SUMMARY.fullmatch, row))

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ _NUMBER = re.compile(
     r"(?(open)\)|(?P<minus>-)?) ?(?P<unit>(?![eE]$)[^\W\d_]{1,7}|[°%\ufffd]\w{0,3})?"
 )
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*")
+_TELLING_CELLS = 2000
 
 
 class BadNumber(ValueError):
@@ -50,9 +50,9 @@ def _shown_mark(digits: str, most: float = np.inf) -> str | None:
     return {".": ",", ",": "."}[marks[0]] if repeated else marks[-1]
 
 
-def decimal_marks(cells: Iterable[str], most: float = np.inf) -> set[str]:
-    """The decimal marks that some of these cells give away."""
-    matches = filter(None, map(_match, set(cells)))
+def decimal_marks(cells: list[str], most: float = np.inf) -> set[str]:
+    """The decimal marks that the first of these cells give away."""
+    matches = filter(None, map(_match, set(cells[:_TELLING_CELLS])))
     return {mark for match in matches if (mark := _shown_mark(match["digits"], most))}
 
 
@@ -67,13 +67,17 @@ def plain_numbers(cells: list[str]) -> np.ndarray | None:
 
 def parse_numbers(cells: list[str], table_marks: set[str]) -> Numbers:
     """A column's values. "1,234" follows the other cells of its column, or else of its table."""
+    marks = decimal_marks(cells) or table_marks
+    if marks in ({"."}, {","}):
+        swap = str.maketrans(",.", ".," if "," in marks else ",.")
+        if (plain := plain_numbers([cell.translate(swap) for cell in cells])) is not None:
+            return Numbers(plain, "")
     matches = {}
     for index, cell in enumerate(cells):
         if cell not in matches:
             if (match := _match(cell)) is None:
                 raise BadNumber(index, "is not a number" if cell else "is empty")
             matches[cell] = match
-    marks = decimal_marks(matches) or table_marks
     # Beside "987", a "1,234" may well be over a thousand; beside "13,722" it is not.
     hundreds = any(re.fullmatch(r"\d{3}", match["digits"]) for match in matches.values())
     units = [match["unit"] for match in matches.values() if match["unit"]]
