@@ -18,6 +18,11 @@ class Truth:
     domes: Domes
     shifts: np.ndarray | None = None
 
+    def psnr(self, image: np.ndarray) -> float:
+        """In dB, with a peak of 1 for a scene in [0, 1] and the scene's maximum for one in counts."""
+        peak = max(float(self.scene.max()), 1.0)
+        return float(10 * np.log10(peak**2 / max(np.mean((image - self.scene) ** 2), 1e-300)))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Acquisition:
@@ -98,6 +103,16 @@ class Acquisition:
         """Shot k as stored, in native byte order."""
         frame = np.asarray(self.shots[k])
         return frame.astype(frame.dtype.newbyteorder("="), copy=False)
+
+    def overlap(self, k: int) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+        """The part of frame k that lies in the field: as slices of the frame, and of the field."""
+        corner = (0, 0) if self.origins is None else self.origins[k]
+        spans = [
+            (max(start, 0), min(start + size, side), start)
+            for start, size, side in zip(corner, self.frame_shape, self.shape, strict=True)
+        ]
+        inside = tuple(slice(first - start, last - start) for first, last, start in spans)
+        return inside, tuple(slice(first, last) for first, last, _ in spans)
 
     def refusal(self, cause: str) -> MosaicError:
         return refusal(self.source, cause)

@@ -16,6 +16,13 @@ def hermite_functions(x: np.ndarray, order: int) -> np.ndarray:
     return np.moveaxis(values, 0, -1)
 
 
+def hermite_slopes(x: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The derivatives of `values`, which are `hermite_functions` at `x`."""
+    slopes = -x[..., None] * values
+    slopes[..., 1:] += np.sqrt(2 * np.arange(1, values.shape[-1], dtype=x.dtype)) * values[..., :-1]
+    return slopes
+
+
 @dataclass(frozen=True, eq=False)
 class Beam:
     """The profile common to all shots, Σ a[i, j] ψ_i(row) ψ_j(col), with distances in radii.

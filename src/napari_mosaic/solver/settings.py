@@ -59,6 +59,10 @@ class Settings:
     moved: tuple[tuple[int, float, float], ...] = ()
 
     def __post_init__(self) -> None:
+        for name in ("exclude", "include"):
+            object.__setattr__(self, name, tuple(sorted({int(k) for k in getattr(self, name)})))
+        moved = tuple((int(k), float(row), float(col)) for k, row, col in self.moved)
+        object.__setattr__(self, "moved", moved)
         for name, choices in (
             ("method", METHODS),
             ("image_step", IMAGE_STEPS),

@@ -1,0 +1,35 @@
+"""The nominal domes: as given, or as the frames show them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """Where the fit starts, and what it may assume.
+
+    Attributes
+    ----------
+    centers, radii
+        The nominal domes.
+    regular
+        Whether the centres are a plan that the domes wander about. Otherwise they are only rough
+        measurements.
+    measured
+        Whether the centres, or their map to pixels, were found from the frames.
+    unplaced
+        Shots that show no spot and have no place in the plan.
+    reordered
+        Whether the table's rows were found to belong to other frames.
+    notes
+        How the geometry was come by, a plain sentence each.
+    """
+
+    centers: np.ndarray
+    radii: np.ndarray
+    regular: bool = True
+    measured: bool = False
+    unplaced: tuple[int, ...] = ()
+    reordered: bool = False
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,26 @@
+"""How kernels are compiled: serial, free of the GIL, and cached on disk."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any], finite: bool = False) -> Any:
+    """Compile `function`. Unless its input is `finite`, tests for NaN keep their meaning."""
+    fastmath = finite or {"reassoc", "contract", "nsz", "arcp"}
+    return numba.njit(function, cache=True, nogil=True, fastmath=fastmath, error_model="numpy")
+
+
+def finite_kernel(function: Callable[..., Any]) -> Any:
+    return kernel(function, finite=True)
+
+
+def is_cached(compiled: Any) -> bool:
+    """Whether a kernel is in memory or on disk, so that calling it will not compile it."""
+    source = Path(compiled.py_func.__code__.co_filename)
+    indexes = Path(compiled.stats.cache_path).glob(f"{source.stem}.{compiled.__name__}-*.nbi")
+    return bool(compiled.signatures) or any(
+        index.stat().st_mtime >= source.stat().st_mtime for index in indexes
+    )

@@ -1,0 +1,133 @@
+"""The fit at full resolution: the fused maps, and how well each sample agrees with them."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_mosaic.solver import passes
+from napari_mosaic.solver.fused import Fused
+from napari_mosaic.solver.linearised import steady_image
+from napari_mosaic.solver.problem import Problem
+
+_TINY = np.float32(1e-20)
+# A flat field this far below its median marks pixels that saw nothing.
+_DEAD_RESPONSE = 0.02
+
+
+class Totals(NamedTuple):
+    """Sums for each shot, as `passes.inspect` describes them."""
+
+    samples: np.ndarray
+    surprise: np.ndarray
+    leverage: np.ndarray
+    leverage_power: np.ndarray
+    weighted_surprise: np.ndarray
+    wild: np.ndarray
+    dark_samples: np.ndarray
+    dark_power: np.ndarray
+
+
+class Detail:
+    """W and B for the problem as it stands, in the problem's unit."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.law, self.used = problem, problem.law, problem.used
+        windows, law = problem.windows, problem.law
+        self.factors = windows.factors(problem.domes)
+        self._arguments = (windows.values, windows.boxes, *self.factors)
+        self._terms = [
+            problem.offset,
+            law.photon / law.sigma**2,
+            law.grain * (law.speckle / law.sigma) ** 2,
+        ]
+        # B/W, 1/W and the pilot image, which sets the weights.
+        self._fields = np.zeros((3, *windows.shape), np.float32)
+        self.maps = self._fuse([problem.offset, 0, 0, np.inf], 2)
+        if law.photon or law.speckle or windows.saturated:
+            self._fields[2] = self.steady
+            del self.steady
+            ceiling = (windows.saturation - problem.sensor.offset) / problem.sensor.unit
+            self.maps = self._fuse([*self._terms, ceiling - problem.offset], 2 + bool(law.speckle))
+
+    @property
+    def pilot(self) -> np.ndarray:
+        return self._fields[2]
+
+    @cached_property
+    def steady(self) -> np.ndarray:
+        """B/W, lightly smoothed."""
+        weight, back = self.maps[:2]
+        return steady_image(weight / np.float32(self.law.sigma**2), back / (weight + _TINY))
+
+    @cached_property
+    def inspection(self) -> tuple[Totals, np.ndarray]:
+        """Sums for each shot, and two maps: summed dark residuals, and summed surprise."""
+        return self._inspect(np.empty((0, 0, 0), np.float32))
+
+    def surprises(self) -> np.ndarray:
+        """Each sample's squared surprise, shaped like the windows; negative where it has none."""
+        surprises = np.full(self.problem.windows.values.shape, -1, np.float32)
+        self._inspect(surprises)
+        return surprises
+
+    def chi2(self) -> np.ndarray:
+        """Each shot's χ² per degree of freedom, against what the other shots predict."""
+        totals = self.inspection[0]
+        with np.errstate(invalid="ignore"):
+            return totals.surprise / totals.samples * (self.law.sigma / self.problem.law.sigma) ** 2
+
+    def fused(self) -> Fused:
+        """The maps in counts, for the image step."""
+        problem, law = self.problem, self.problem.law
+        unit = np.float32(problem.sensor.unit)
+        weight, back, speckle = self.maps[0], self.maps[1] * unit, None
+        if len(self.maps) > 2:
+            speckle = np.float32(law.speckle) * unit * np.abs(self.pilot)
+            speckle *= np.sqrt(self.maps[2]) / (weight + _TINY)
+        response = _response(problem)
+        if response is not None:
+            weight, back = weight * response**2, back * response
+            speckle = None if speckle is None else speckle / np.maximum(response, _DEAD_RESPONSE)
+        sigma = law.sigma * problem.sensor.unit
+        return Fused(weight, back, sigma, problem.acquisition.psf, speckle, law.grain)
+
+    def as_seen(self, image: np.ndarray) -> np.ndarray:
+        """What the camera would record of `image` under even light."""
+        psf, response = self.problem.acquisition.psf, _response(self.problem)
+        if psf is not None:
+            from napari_mosaic.model.psf import blur
+
+            image = blur(image, psf)
+        return image if response is None else image * response
+
+    def _fuse(self, terms: list[float], count: int) -> np.ndarray:
+        maps = np.zeros((count, *self.pilot.shape), np.float32)
+        shots = np.flatnonzero(self.used)
+        passes.fuse(*self._arguments, shots, np.array(terms, np.float32), self.pilot, maps)
+        return maps
+
+    def _inspect(self, surprises: np.ndarray) -> tuple[Totals, np.ndarray]:
+        mean, inverse = self._fields[:2]
+        np.divide(1, np.add(self.maps[0], _TINY, out=inverse), out=inverse)
+        np.multiply(self.maps[1], inverse, out=mean)
+        terms = [*self._terms, (self.law.speckle / self.law.sigma) ** 2, self.law.sigma**-2]
+        totals = np.zeros((len(self.used), len(Totals._fields)))
+        maps = np.zeros((2, *mean.shape), np.float32)
+        law = np.array(terms, np.float32)
+        passes.inspect(*self._arguments, self.used, law, self._fields, totals, maps, surprises)
+        return Totals(*totals.T), maps
+
+
+def _response(problem: Problem) -> np.ndarray | None:
+    """The flat field about 1, and 0 where it is dead."""
+    acquisition = problem.acquisition
+    if acquisition.flat is None:
+        return None
+    flat = np.where(np.isfinite(acquisition.flat), acquisition.flat, 0)
+    offset = problem.sensor.offset + problem.offset * problem.sensor.unit
+    # With no dark frame to take off, a flat field in camera counts still holds the offset.
+    if acquisition.dark is None and np.median(flat) > max(offset + 3 * problem.sensor.unit, 10):
+        flat = flat - offset
+    flat = flat / np.median(flat[flat > 0])
+    return np.where(flat > _DEAD_RESPONSE, flat, 0).astype(np.float32)

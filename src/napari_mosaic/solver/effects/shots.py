@@ -1,0 +1,58 @@
+"""Faults of whole shots: pulse jitter, misfires, and shots that disagree with their neighbours."""
+
+import numpy as np
+
+from napari_mosaic.solver.linearised import Linearised
+from napari_mosaic.solver.problem import Problem
+
+_MISFIRE, _WEAK = 0.35, 0.65
+_SIGNIFICANT = 6.5
+_FEWEST_CELLS = 10
+# Shots closer than this many radii can be blamed for each other's faults.
+_NEIGHBOURHOOD = 4.5
+
+
+def gains_jitter(fit: Linearised, used: np.ndarray) -> bool:
+    """Whether the shots would rather have gains of their own."""
+    squares = np.minimum(fit.score[used, 3] ** 2 / (fit.blocks[used, 3, 3] + 1e-9), 16)
+    return bool(squares.mean() > 1 + 4 * np.sqrt(2 / len(squares)))
+
+
+def flag_misfires(problem: Problem) -> bool:
+    """Flag the shots whose gain is far below the others'; say whether there are new ones."""
+    gains, spread = problem.theta[:, 3], problem.prior.spreads[2]
+    typical = np.median(gains[problem.used])
+    short = 1 - gains / typical
+    unmetered = problem.prior.nominal[:, 3] / typical - gains / typical
+    weak = (short > 1 - _MISFIRE) | (
+        (short > 1 - _WEAK) & (unmetered > 5 * spread) & (unmetered > 0.3)
+    )
+    new = weak & (problem.flags == "")
+    problem.flags[new] = "misfire"
+    return bool(new.any())
+
+
+def flag_outliers(problem: Problem, fit: Linearised) -> bool:
+    """Flag each shot that is the worst around; say whether any was.
+
+    A fault in one shot spoils the image, and so its neighbours' residuals too. But leaving out the
+    guilty shot lowers the misfit more than leaving out any of them.
+    """
+    relief, cells = fit.deletion_test()
+    tested = problem.used & (cells >= _FEWEST_CELLS)
+    if tested.sum() < 5:
+        return False
+    cells = np.maximum(cells, 1)
+    typical = max(float(np.median((relief / cells)[tested])), 1.0)
+    # The cube root of χ² is nearly normal.
+    scores = (np.cbrt(relief / cells / typical) - 1) * np.sqrt(4.5 * cells)
+    scatter = max(1.48 * float(np.median(np.abs(scores - np.median(scores[tested]))[tested])), 1.0)
+    suspects = np.flatnonzero(tested & (scores > _SIGNIFICANT * scatter))
+    suspects = suspects[np.argsort((typical * cells - relief)[suspects])]
+    centers, radii = problem.theta[suspects, :2], problem.theta[suspects, 2]
+    found = False
+    for n, shot in enumerate(suspects):
+        worse_near = np.linalg.norm(centers[:n] - centers[n], axis=1) < _NEIGHBOURHOOD * radii[n]
+        if not worse_near.any() and problem.flags[shot] == "":
+            problem.flags[shot], found = "outlier", True
+    return found

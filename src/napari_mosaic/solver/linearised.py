@@ -1,0 +1,111 @@
+"""The misfit of the domes with the image eliminated, and its derivatives."""
+
+from functools import cached_property
+
+import numpy as np
+
+from napari_mosaic.model.beam import Domes
+from napari_mosaic.model.calibration import NoiseLaw
+from napari_mosaic.solver.cells import Cells
+from napari_mosaic.solver.fused import filled
+from napari_mosaic.solver.passes import MOST_LEVERAGE
+
+_TINY = np.float32(1e-30)
+
+
+def neighbourhood_sum(values: np.ndarray) -> np.ndarray:
+    """The sum over each 3×3 block."""
+    rows = values.copy()
+    rows[1:] += values[:-1]
+    rows[:-1] += values[1:]
+    sums = rows.copy()
+    sums[:, 1:] += rows[:, :-1]
+    sums[:, :-1] += rows[:, 1:]
+    return sums
+
+
+def steady_image(weight: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """An image of variance 1/`weight`, with what is only noise smoothed away or set to 0."""
+    around = neighbourhood_sum(weight) + _TINY
+    mean = neighbourhood_sum(weight * image) / around
+    detail = image - mean
+    detail *= np.maximum(1 - 4 / (detail * detail * weight + _TINY), 0)
+    return mean * (mean * np.sqrt(around) > 2) + detail
+
+
+class Linearised:
+    """The fit at one set of domes. Arrays are (K, n), and divided by each cell's noise.
+
+    In each cell the image is whatever fits best, so only disagreement between shots is left.
+    `unit` is the direction, across the shots of a cell, that the image absorbs. `planes` (K, 4, n)
+    are the model's derivatives by row, column, radius and gain. The noise in a cell follows `law`,
+    and its `speckle` stands for any error in proportion to the signal.
+    """
+
+    def __init__(
+        self, cells: Cells, domes: Domes, offset: float, law: NoiseLaw, used: np.ndarray
+    ) -> None:
+        self.cells = cells
+        self.planes = cells.light(domes)
+        self.light = self.planes[:, 3] * domes.gains.astype(np.float32)[:, None]
+        self.values = cells.values - np.float32(offset) * cells.dark
+        count = cells.count if used.all() else cells.count * used[:, None]
+        weight = count * np.float32(law.sigma**-2)
+        self._eliminate(weight)
+        if law.photon or law.speckle:
+            signal = np.maximum(self.light * self.scene, 0)
+            excess = np.float32(law.photon) + np.float32(law.speckle**2) * signal * count
+            weight = count / (np.float32(law.sigma**2) + signal * excess)
+            self._eliminate(weight)
+        self.root = np.sqrt(weight)
+        self.residual = self.root * (self.values - self.light * cells.at(self.image))
+        self.unit = self.root * self.light * cells.at(1 / np.sqrt(self.weight))
+        self.response = self.root * self.scene
+        self.planes *= self.response[:, None]
+
+    def _eliminate(self, weight: np.ndarray) -> None:
+        trusted = weight * self.light
+        total, back = (
+            self.cells.total(trusted * self.light),
+            self.cells.total(trusted * self.values),
+        )
+        level = np.sum(total * np.abs(back), dtype=float) / (
+            np.sum(total * total, dtype=float) + 1e-300
+        )
+        # Where the noise exceeds the scene, the image cannot be just anything.
+        enough = np.float32(1 / max(level**2, 1 / (total.max() + 1e-20)))
+        self.measured = total >= enough
+        self.image, self.weight = filled(total, back, float(enough)), np.maximum(total, enough)
+        # Noise in the derivatives would pass for information.
+        self.scene = self.cells.at(steady_image(self.weight, self.image))
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        """The variance of each residual: 1 less the sample's leverage on the image."""
+        return (1 - self.unit * self.unit) * (self.root > 0)
+
+    @cached_property
+    def score(self) -> np.ndarray:
+        """(K, 4): minus the gradient of the misfit."""
+        return (self.planes @ self.residual[:, :, None])[:, :, 0].astype(float)
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """(K, 4, 4): the Hessian of each dome on its own."""
+        return ((self.planes * self.free[:, None]) @ self.planes.swapaxes(1, 2)).astype(float)
+
+    @cached_property
+    def misfits(self) -> np.ndarray:
+        return np.einsum("kn,kn->k", self.residual, self.residual).astype(float)
+
+    @cached_property
+    def signals(self) -> np.ndarray:
+        """Each shot's squared signal that other shots can check."""
+        signal = self.response * self.light
+        return np.einsum("kn,kn,kn->k", signal, signal, self.free).astype(float)
+
+    def deletion_test(self) -> tuple[np.ndarray, np.ndarray]:
+        """How much the misfit would fall without each shot, and over how many cells."""
+        tested = (self.free > 1 - MOST_LEVERAGE) & self.cells.at(self.measured)
+        gains = self.residual**2 / np.maximum(self.free, 1 - MOST_LEVERAGE)
+        return (gains * tested).sum(1, dtype=float), tested.sum(1)

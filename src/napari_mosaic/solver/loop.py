@@ -1,0 +1,60 @@
+"""The one alternating loop."""
+
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+import numpy as np
+
+from napari_mosaic.model.acquisition import Truth
+from napari_mosaic.model.beam import Domes
+from napari_mosaic.solver.detail import Detail
+from napari_mosaic.solver.fused import Fused
+from napari_mosaic.solver.problem import Problem
+from napari_mosaic.solver.restoration import Progress, Round
+
+NO_IMAGE = np.empty((0, 0), np.float32)
+
+
+class DomeStep(Protocol):
+    problem: Problem
+    energy_name: str
+
+    @property
+    def detail(self) -> Detail:
+        """The maps W and B for the present domes."""
+
+    def energy(self, image: np.ndarray) -> float:
+        """What this step descends."""
+
+    def advance(self, image: np.ndarray) -> bool:
+        """Move the domes; False if the stopping rule says that they are final."""
+
+
+def alternate(
+    dome_step: DomeStep, image_step: Callable[[Fused], np.ndarray] | None
+) -> Iterator[Round]:
+    """Yield the start and each round. A dome step that needs no image can go without."""
+    problem = dome_step.problem
+    last = problem.domes
+    while True:
+        image = NO_IMAGE if image_step is None else image_step(dome_step.detail.fused())
+        domes, truth = problem.domes, problem.acquisition.truth
+        progress = Progress(
+            dome_step.energy(image),
+            dome_step.energy_name,
+            domes.distance(last),
+            *against_truth(truth, domes, image),
+        )
+        yield Round(image, domes, progress)
+        if not dome_step.advance(image):
+            return
+        last = domes
+
+
+def against_truth(
+    truth: Truth | None, domes: Domes, image: np.ndarray
+) -> tuple[float | None, float | None]:
+    """‖θ - θ*‖ and the PSNR, where they can be known."""
+    if truth is None:
+        return None, None
+    return domes.distance(truth.domes), truth.psnr(image) if image.size else None

@@ -1,0 +1,158 @@
+"""What is expected of the domes: a plan, and how far they stray from it."""
+
+import numpy as np
+
+from napari_mosaic.calibration.geometry import Geometry
+from napari_mosaic.model.calibration import Calibration
+from napari_mosaic.solver.normal import Pull
+
+CENTER, RADIUS, GAIN = range(3)
+# Which of a dome's row, column, radius and gain each spread governs.
+_GOVERNS = (slice(0, 2), slice(2, 3), slice(3, 4))
+_TIGHTEST = 1e-6
+# Spreads in radii (in gains for the last): where a search starts, and what is usual.
+_LOOSE, _USUAL = np.array([0.15, 0.05, 0.1]), np.array([0.08, 0.03, 0.1])
+_IRREGULAR = 0.5
+# A dome this many spreads off is an exception, which the prior lets go.
+_EXCEPTION = 5.0
+# Twice the log-likelihood that pulse jitter must gain to be believed.
+_JITTER_EVIDENCE = 10.0
+# The χ² at which a correction to a given plan is more than chance.
+_PLAN_EVIDENCE = 30.0
+
+
+class Prior:
+    """Gaussian priors on each dome's (row, col, radius, gain) about `nominal`.
+
+    The plan itself may be off by an affine map of the centres and a scale of the radii: the
+    unknowns `correction`, which move the domes by `layout`. Spreads that are not held are learned.
+    """
+
+    def __init__(self, geometry: Geometry, gains: np.ndarray, held: Calibration) -> None:
+        count, radius = len(gains), float(geometry.radii.mean())
+        self.planned = np.column_stack([geometry.centers, geometry.radii, gains])
+        self.nominal = self.planned.copy()
+        self._scales = np.array([radius, radius, 1])
+        given = [held.sigma_c, held.sigma_w, held.sigma_gain]
+        if not geometry.regular:
+            given[CENTER] = _IRREGULAR * radius
+        self.learning = np.array([value is None for value in given])
+        self.spreads = np.where(self.learning, _LOOSE * self._scales, np.array(given, float))
+        self.may_jitter = bool(self.learning[GAIN])
+        # Free radii or centres would hide pulse jitter; tight ones leave it to a cheaper test.
+        if self.may_jitter and not (self.learning[:GAIN].any() or geometry.measured):
+            self.spreads[GAIN], self.learning[GAIN] = 0, False
+        self._exceptions, self._released = np.zeros((2, count, 4))
+        self._measured, self._extra_wander = geometry.measured, 0.0
+
+        places = geometry.centers - geometry.centers.mean(0)
+        affine = np.column_stack([np.ones(count), places / (places.std(0) + 1e-3 * radius)])
+        self.layout = np.zeros((count, 4, 7))
+        self.layout[:, 0, :3] = self.layout[:, 1, 3:6] = affine
+        self.layout[:, 2, 6] = geometry.radii / radius
+        self.correction = np.zeros(7)
+        doubts = np.array([0.3 if geometry.measured else 0.1] * 6 + [0.15]) * radius
+        if held.centers is not None or not geometry.regular:
+            doubts[:6] = _TIGHTEST
+        if held.radii is not None:
+            doubts[6] = _TIGHTEST
+        self._plan_precision, self.plan_variances = doubts**-2, doubts**2
+
+    @property
+    def variances(self) -> np.ndarray:
+        """The usual variance of row, column, radius and gain."""
+        squares = np.maximum(self.spreads, _TIGHTEST) ** 2 + [self._extra_wander, 0, 0]
+        return squares[[CENTER, CENTER, RADIUS, GAIN]]
+
+    @property
+    def gains_vary(self) -> bool:
+        return bool(self.spreads[GAIN] > 0)
+
+    def own(self, theta: np.ndarray, used: np.ndarray) -> Pull:
+        precision = 1 / np.maximum(self.variances, self._exceptions)
+        return Pull(precision, (theta - self.nominal) * used[:, None])
+
+    def plan(self) -> Pull:
+        return Pull(self._plan_precision, self.correction)
+
+    @property
+    def exceptional(self) -> np.ndarray:
+        return self._exceptions[:, :3].any(1)
+
+    def plan_as_measured(self) -> np.ndarray:
+        """The plan, with those corrections that are more than chance."""
+        correction = self.correction.copy()
+        chance = self.correction**2 / self.plan_variances
+        if not self._measured:
+            correction[:6] *= chance[:6].sum() > _PLAN_EVIDENCE
+        correction[6] *= self._measured or chance[6] > _PLAN_EVIDENCE
+        return self.planned + self.layout @ correction
+
+    def weigh_plan(self, variances: np.ndarray, information: np.ndarray) -> np.ndarray:
+        """Set `plan_variances`, and return what they add to the domes' own `variances`."""
+        evidence = 1 / (self.variances + 2 / (information + 1e-12))
+        self.plan_variances = 1 / (np.tensordot(evidence, self.layout**2, 2) + self._plan_precision)
+        return self.layout**2 @ self.plan_variances * np.minimum(variances / self.variances, 1) ** 2
+
+    def release(self, shot: int) -> None:
+        """Let one dome's centre go wherever its shot leads."""
+        self._released[shot, :2] = (2 * self._scales[CENTER]) ** 2
+        self._exceptions = np.maximum(self._exceptions, self._released)
+
+    def displace(self, shifts: np.ndarray) -> None:
+        """Where the scene has shifted, its domes seem to wander that much more."""
+        self._extra_wander = float(np.mean(shifts**2)) * (not self.learning[CENTER])
+
+    def correct(self, change: np.ndarray) -> None:
+        self.correction = self.correction + change
+        self.nominal = self.planned + self.layout @ self.correction
+
+    def allow_exceptions(
+        self, theta: np.ndarray, score: np.ndarray, information: np.ndarray, used: np.ndarray
+    ) -> bool:
+        """Loosen the prior where the data alone put a dome far off, as for a misfire."""
+        error = 1 / (information + 1e-12)
+        wanted = (theta - self.nominal + score * error) ** 2
+        usual = self.variances + error
+        # While the whole fit is poor, nothing is an exception. 0.455 is the median of χ².
+        usual *= np.maximum(np.median((wanted / usual)[used], axis=0) / 0.455, 1)
+        before = self._exceptions > 0
+        # Letting go takes more evidence than staying loose, so that no dome flickers between.
+        limit = np.where(before, 0.6, 1) * _EXCEPTION
+        cap = (self._scales[[CENTER, CENTER, RADIUS, GAIN]] * [2, 2, 0.5, 3]) ** 2
+        self._exceptions = np.where(wanted > limit**2 * usual, np.minimum(wanted, cap), 0)
+        self._exceptions = np.maximum(self._exceptions, self._released)
+        return bool((before != (self._exceptions > 0))[used].any())
+
+    def learn(self, distance: np.ndarray, posterior: np.ndarray, used: np.ndarray) -> bool:
+        """Update the spreads from the fitted `distance` to nominal; say whether they moved much."""
+        before = self.spreads.copy()
+        for which in np.flatnonzero(self.learning):
+            part = _GOVERNS[which]
+            variance = posterior[:, part]
+            keep = used[:, None] & (self._exceptions[:, part] == 0) & np.isfinite(variance)
+            shrinkage = 1 - variance[keep] / self.variances[part][0]
+            informed = shrinkage > 1e-6
+            # With its prior divided out, each fit is an independent measurement of known error.
+            measured = (distance[:, part][keep] / np.maximum(shrinkage, 1e-6))[informed]
+            errors = (variance[keep] / np.maximum(shrinkage, 1e-6))[informed]
+            usual = _USUAL[which] * self._scales[which]
+            self.spreads[which], evidence = likely_spread(measured, errors, usual)
+            if which == GAIN and evidence < _JITTER_EVIDENCE:
+                self.spreads[GAIN], self.learning[GAIN] = 0, False
+        return bool((np.abs(self.spreads - before) > 0.2 * before).any())
+
+    def free_gains(self) -> None:
+        """Learn the pulse jitter. Only one such trial is made."""
+        self.spreads[GAIN], self.learning[GAIN], self.may_jitter = _LOOSE[GAIN], True, False
+
+
+def likely_spread(measured: np.ndarray, errors: np.ndarray, usual: float) -> tuple[float, float]:
+    """The spread of values `measured` with variances `errors`, and the evidence that it is not 0."""
+    spreads = usual * np.geomspace(2e-3, 12, 160)
+    totals = errors + np.append(spreads, 0)[:, None] ** 2
+    misfit = (np.log(totals) + measured**2 / totals).sum(1)
+    belief = (
+        np.exp((misfit[:-1].min() - misfit[:-1]) / 2) * spreads / (1 + (spreads / usual) ** 2) ** 2
+    )
+    return float(belief @ spreads / belief.sum()), float(misfit[-1] - misfit.min())

@@ -1,0 +1,127 @@
+"""Restoration, as every interface calls it."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.beam import Domes
+from napari_mosaic.model.calibration import Calibration
+from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.solver import outcome, passes
+from napari_mosaic.solver.compiled import is_cached
+from napari_mosaic.solver.gauss_newton import GaussNewton
+from napari_mosaic.solver.image_steps import ImageStep
+from napari_mosaic.solver.loop import DomeStep, against_truth, alternate
+from napari_mosaic.solver.restoration import Progress, Restoration, Round
+from napari_mosaic.solver.settings import Settings
+from napari_mosaic.solver.start import set_up
+
+
+def restore(
+    acquisition: Acquisition,
+    method: str | None = None,
+    beta: float | None = None,
+    *,
+    settings: Settings | None = None,
+    calibration: Calibration | None = None,
+    start: Domes | None = None,
+    **options: Any,
+) -> Restoration:
+    """Recover the scene and every dome.
+
+    Parameters
+    ----------
+    method
+        "learned", "tv", "paper-2012" or "paper-2014"; None for the product's default.
+    beta
+        The papers' weight of total variation, in 1/counts. Alone, it selects "tv".
+    settings, **options
+        All the choices at once, or single fields of `Settings` such as `smoothing` or `exclude`.
+    calibration
+        Values to hold instead of estimating them, such as another result's `calibration`.
+    start
+        Domes to start from, such as another result's `fitted`.
+
+    Raises
+    ------
+    MosaicError
+        If the frames are no mosaic, or a choice makes no sense.
+    """
+    options |= {
+        name: value for name, value in (("method", method), ("beta", beta)) if value is not None
+    }
+    settings = replace(settings or Settings(), **options)
+    last = deque(_rounds(acquisition, settings, calibration, start, previews=False), 1).pop()
+    assert last.result is not None
+    return last.result
+
+
+def restore_rounds(
+    acquisition: Acquisition,
+    settings: Settings | None = None,
+    calibration: Calibration | None = None,
+    start: Domes | None = None,
+) -> Iterator[Round]:
+    """Yield the state after each round; the last has `.result`. Stop iterating to cancel.
+
+    A warm rerun passes `calibration=result.calibration, start=result.fitted`.
+    """
+    return _rounds(acquisition, settings or Settings(), calibration, start, previews=True)
+
+
+def resmooth(result: Restoration, settings: Settings) -> Restoration:
+    """The same domes with another image step or smoothing; fast enough for a slider."""
+    step = ImageStep(settings, result.fused)
+    return replace(result, image=step(result.fused), beta=step.beta, settings=settings)
+
+
+def is_compiled() -> bool:
+    """False until the kernels are cached on disk: the first restoration then takes a while."""
+    return is_cached(passes.inspect)
+
+
+def _rounds(
+    acquisition: Acquisition,
+    settings: Settings,
+    calibration: Calibration | None,
+    start: Domes | None,
+    previews: bool,
+) -> Iterator[Round]:
+    if not isinstance(acquisition, Acquisition):
+        raise MosaicError("restore takes an Acquisition: make one with read or Acquisition(shots)")
+    fast = GaussNewton(*set_up(acquisition, settings, calibration or Calibration(), start))
+    problem, history = fast.problem, list[Progress]()
+    descends = settings.steps.dome_step != "gauss-newton"
+
+    # The papers' methods take the bench as known, so the fast step calibrates for them too.
+    preview = (lambda fused: fused.preview) if previews and not descends else None
+    for state in alternate(fast, preview):
+        if not descends:
+            history.append(state.progress)
+            yield state
+    outcome.check(fast)
+    variances = fast.errors_with_plan()
+    found, fused = outcome.calibration(problem), fast.detail.fused()
+    image_step = ImageStep(settings, fused)
+    final: DomeStep = fast
+    if descends:
+        from napari_mosaic.solver.paper_step import PaperStep
+
+        problem.restart(start)
+        final = PaperStep(problem, image_step, fast.detail)
+        for state in alternate(final, image_step):
+            history.append(state.progress)
+            yield state
+        fused, image = final.detail.fused(), state.image
+    else:
+        image = image_step(fused)
+        _, psnr = against_truth(acquisition.truth, state.domes, image)
+        history.append(replace(state.progress, movement=0.0, psnr=psnr))
+
+    table = outcome.dome_table(problem, final.detail, variances)
+    result = Restoration(
+        image, fused.lit, table, image_step.beta, fused, found, settings, tuple(history)
+    )
+    yield Round(image, state.domes, history[-1], result)

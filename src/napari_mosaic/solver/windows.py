@@ -1,0 +1,158 @@
+"""The lit part of each shot, which is all that the solver keeps in memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.beam import Domes, hermite_functions
+
+_SHIFT_MARGIN = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Sensor:
+    """What is taken off the raw counts, and which of them are not to be believed.
+
+    `background` is field-shaped, on top of `offset`, and NaN at bad pixels. `spikes` holds
+    (shot, row, col) of single wild samples. A `saturation` of None is looked for.
+    """
+
+    offset: float
+    unit: float
+    background: np.ndarray | None
+    spikes: np.ndarray
+    saturation: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Shot k covers `boxes[k]` = (top, left, height, width) of the field.
+
+    Its samples are `values[k, :height, :width]`, in the sensor's unit. NaN marks a sample that
+    is missing, and +inf one that is saturated.
+    """
+
+    values: np.ndarray
+    boxes: np.ndarray
+    shape: tuple[int, int]
+    saturation: float
+    saturated: int
+
+    def distances(self, domes: Domes) -> list[np.ndarray]:
+        """How far each window's rows, and its columns, are from its dome's centre, in radii."""
+        return [
+            ((self.boxes[:, axis] - domes.centers[:, axis])[:, None] + np.arange(side))
+            / domes.radii[:, None]
+            for axis, side in enumerate(self.values.shape[1:])
+        ]
+
+    def factors(self, domes: Domes) -> tuple[np.ndarray, np.ndarray]:
+        """(K, h, R) and (K, R, w), whose product is the light on each window."""
+        down, across = (
+            hermite_functions(x.astype(np.float32), domes.beam.order) for x in self.distances(domes)
+        )
+        down = np.tensordot(down, domes.beam.coefficients, 1) * domes.gains[:, None, None]
+        return down.astype(np.float32, order="C"), np.ascontiguousarray(across.swapaxes(1, 2))
+
+    def field_slices(self, k: int) -> tuple[slice, slice]:
+        top, left, height, width = self.boxes[k]
+        return slice(top, top + height), slice(left, left + width)
+
+    def shot(self, k: int) -> np.ndarray:
+        return self.values[k, : self.boxes[k, 2], : self.boxes[k, 3]]
+
+
+def cut(
+    acquisition: Acquisition,
+    sensor: Sensor,
+    domes: Domes,
+    reach: float,
+    grid: int,
+    shifts: np.ndarray | None = None,
+) -> Windows:
+    """Read each shot to `reach` radii from its dome, rounded to `grid` pixels, and undo its shift."""
+    half, corners = reach * domes.radii[:, None], acquisition.corners
+    low, high = (
+        np.maximum(corners, 0),
+        np.minimum(corners + acquisition.frame_shape, acquisition.shape),
+    )
+    first, last = (
+        np.clip(np.rint((domes.centers + 0.5 + side) / grid) * grid, low, high).astype(np.int64)
+        for side in (-half, half)
+    )
+    boxes = np.hstack([first, last - first])
+    values = np.full((len(boxes), *np.maximum(boxes[:, 2:].max(0), 1)), np.nan, np.float32)
+    precision = np.result_type(acquisition.shots.dtype, np.float32).type
+    offset = precision(sensor.offset)
+    for k, (top, left, height, width) in enumerate(
+        np.hstack([first - corners, last - first]).tolist()
+    ):
+        crop = acquisition.frame(k)[top : top + height, left : left + width]
+        np.subtract(crop, offset, out=values[k, :height, :width])
+
+    windows = Windows(values, boxes, acquisition.shape, np.inf, 0)
+    if not np.isfinite(np.fmin.reduce(values, None)):
+        values[values == -np.inf] = np.nan
+    shots, places = sensor.spikes[:, 0], sensor.spikes[:, 1:] - first[sensor.spikes[:, 0]]
+    inside = ((places >= 0) & (places < boxes[shots, 2:])).all(1)
+    values[shots[inside], places[inside, 0], places[inside, 1]] = np.nan
+    if sensor.background is not None:
+        bad = np.isnan(sensor.background)
+        for k in range(len(boxes) if bad.any() else 0):
+            windows.shot(k)[bad[windows.field_slices(k)]] = np.nan
+    ceiling = _ceiling(values, acquisition, sensor.saturation, float(offset))
+    saturated = 0
+    if np.isfinite(ceiling):
+        clipped = values >= np.float32(ceiling)
+        values[clipped], saturated = np.inf, int(np.count_nonzero(clipped))
+    if sensor.background is not None:
+        for k in range(len(boxes)):
+            windows.shot(k)[:] -= sensor.background[windows.field_slices(k)]
+    values *= np.float32(1 / sensor.unit)
+    if shifts is not None:
+        for k in np.flatnonzero(shifts.any(1) & boxes[:, 2:].all(1)):
+            windows.shot(k)[:] = _moved(windows.shot(k), -shifts[k])
+    return Windows(values, boxes, acquisition.shape, ceiling + float(offset), saturated)
+
+
+def _ceiling(
+    values: np.ndarray, acquisition: Acquisition, saturation: float | None, offset: float
+) -> float:
+    """Where `values` clip: at the camera's full scale, or where samples pile up on the highest."""
+    if saturation is not None:
+        return saturation - offset
+    top = np.fmax.reduce(values, None)
+    if np.isinf(top):
+        top = np.max(values, where=np.isfinite(values), initial=-np.inf)
+    if acquisition.full_scale is not None and top >= np.float32(acquisition.full_scale - offset):
+        return acquisition.full_scale - offset
+    pile = np.count_nonzero(values == top)
+    if pile < 5:
+        return np.inf
+    below = np.max(values, where=values < top, initial=-np.inf)
+    return (
+        float(top) if below > -np.inf and pile > 2 * np.count_nonzero(values == below) else np.inf
+    )
+
+
+def _moved(window: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """The window displaced by a fraction of a pixel, in the one way that keeps noise white."""
+    from scipy import fft, ndimage
+
+    known = np.isfinite(window)
+    marks = np.where(known, 0, window)
+    if not known.any():
+        return window
+    if not known.all():
+        nearest = ndimage.distance_transform_edt(
+            ~known, return_distances=False, return_indices=True
+        )
+        window = window[tuple(nearest)]
+    margin = _SHIFT_MARGIN + int(np.abs(shift).max())
+    sizes = [fft.next_fast_len(side + 2 * margin, real=True) for side in window.shape]
+    pads = [(margin, size - side - margin) for size, side in zip(sizes, window.shape, strict=True)]
+    spectrum = fft.rfft2(np.pad(window, pads, "symmetric"))
+    moved = fft.irfft2(ndimage.fourier_shift(spectrum, shift, sizes[1]), sizes)
+    marks = np.roll(np.pad(marks, pads, constant_values=np.nan), np.rint(shift).astype(int), (0, 1))
+    return (moved + marks)[margin : margin + window.shape[0], margin : margin + window.shape[1]]
