@@ -157,7 +157,7 @@ def test_an_ome_companion_is_not_opened(tmp_path, frames):
 def test_metamorph_has_one_page_for_all_frames(tmp_path, frames):
     path, days = tmp_path / "run.stk", 2_460_000
     times = [1, 1, days, 0, days, 0] * len(frames)
-    tags = [(33628, "I", 2, (0, 0), True), (33629, "2I", len(times) // 2, times, True)]
+    tags = [(33628, "I", 2, (1, 1), True), (33629, "2I", len(times) // 2, times, True)]
     tifffile.imwrite(path, frames[0], metadata=None, extratags=tags)
     with tifffile.TiffFile(path) as tiff:
         uic1, uic2 = (tiff.pages.first.tags[code].offset for code in (33628, 33629))
