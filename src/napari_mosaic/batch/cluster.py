@@ -18,6 +18,7 @@ _LOCAL = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
+    # Dask's setting would hand every freed image back to the system, to be faulted in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
 
@@ -32,7 +33,9 @@ def connect(scheduler: str | None, workers: int | None, tasks: int) -> Iterator[
                 n_workers=min(workers or usable_cores(), tasks),
                 threads_per_worker=1,
                 host="127.0.0.1",
-                dashboard_address=None,
+                # The scheduler opens an HTTP port even with no dashboard; leave 8787 to others.
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
                 # A worker that is paused at a limit would wait for ever: it holds nothing to spill.
                 memory_limit=0,
                 silence_logs=logging.CRITICAL,

@@ -80,12 +80,12 @@ class Recipe:
         given = {
             "radius": self.radius,
             "sigma": self.sigma,
-            "dark": self.dark and read_image(self.dark, average=True),
-            "flat": self.flat and read_image(self.flat, average=True),
             "psf": blur_kernel(self.psf, self.psf_width, self.airy),
         }
         return Instrument(
             override(saved, dict(self.overrides)),
+            None if self.dark is None else read_image(self.dark, average=True),
+            None if self.flat is None else read_image(self.flat, average=True),
             {name: value for name, value in given.items() if value is not None},
             self.wavelet_sigma,
         )
@@ -96,17 +96,18 @@ class Instrument:
     """What a recipe says about the bench, read once for any number of mosaics."""
 
     calibration: "Calibration"
+    dark: "np.ndarray | None"
+    flat: "np.ndarray | None"
     given: dict[str, Any]
     wavelet_sigma: bool
 
     def equip(self, acquisition: "Acquisition") -> "Acquisition":
         """The acquisition with this dark frame, flat field, blur and noise estimate."""
+        from napari_mosaic.io.references import with_references
+
+        if self.dark is not None or self.flat is not None:
+            acquisition = with_references(acquisition, self.dark, self.flat)
         given = dict(self.given)
-        if "flat" in given:
-            dark = given.get("dark", acquisition.dark)
-            # A flat field is shot with the camera's dark level in it.
-            if dark is not None and dark.shape == given["flat"].shape:
-                given["flat"] = given["flat"].astype(float) - dark
         if self.wavelet_sigma:
             from napari_mosaic.solver.tuning import wavelet_sigma
 
