@@ -12,6 +12,7 @@ import numpy as np
 
 from napari_mosaic.batch.failures import describe
 from napari_mosaic.io.exports import exported_image
+from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.errors import MosaicError
@@ -23,6 +24,8 @@ from napari_mosaic.solver.settings import Settings
 # the mosaic that it came from, or when the median χ² has grown by this factor.
 MORE_LEFT_OUT = 0.2
 CHI2_GROWTH = 1.5
+# A mosaic up to this size is read in one go; a larger one streams from its file.
+IN_MEMORY_BYTES = 2**27
 
 Equip = Callable[[Acquisition], Acquisition]
 
@@ -55,6 +58,13 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def in_memory(acquisition: Acquisition) -> Acquisition:
+    shots = acquisition.shots
+    if not isinstance(shots, LazyStack) or shots.nbytes > IN_MEMORY_BYTES:
+        return acquisition
+    return replace(acquisition, shots=shots[:])
 
 
 def restore_recording(
@@ -158,7 +168,7 @@ class _Restorer:
         try:
             acquisition = pending.load()
             acquisition = self.equip(acquisition) if self.equip else acquisition
-            result, found = self._restore(acquisition, shared)
+            result, found = self._restore(in_memory(acquisition), shared)
         except Exception as error:
             return RestoredMosaic(index, pending.source, acquisition, None, describe(error)), None
         return RestoredMosaic(index, pending.source, acquisition, result), found

@@ -9,14 +9,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from napari_mosaic.batch.ledger import Stamp, stamp
-from napari_mosaic.batch.stream import Equip, Pending, RestoredMosaic, restore_stream
+from napari_mosaic.batch.stream import Equip, Pending, RestoredMosaic, in_memory, restore_stream
 from napari_mosaic.io.names import natural_key
 from napari_mosaic.io.reading import read
 from napari_mosaic.io.sources import is_data_file
@@ -36,8 +36,6 @@ PATIENCE = 5.0
 LAST_PATIENCE = 60.0
 # This many of the latest files are restored again if they change after all.
 REMEMBERED = 32
-# A mosaic up to this size is read at once, so that a later change to its file cannot reach it.
-IN_MEMORY_BYTES = 2**28
 
 
 def watch(
@@ -174,11 +172,10 @@ class _Watcher:
             acquisition = read(files if count else files[0], self.array)
             if count and len(acquisition) != count:
                 raise refusal(str(files[0]), "these files are stacks, not one frame each")
-            shots = acquisition.shots
-            if math.prod(shots.shape) * shots.dtype.itemsize > IN_MEMORY_BYTES:
-                acquisition.frame(len(acquisition) - 1)
-                return acquisition
-            return replace(acquisition, shots=np.array(shots))
+            # Read now, so that a later change to the file cannot reach the restoration.
+            acquisition = in_memory(acquisition)
+            acquisition.frame(len(acquisition) - 1)
+            return acquisition
         except Exception as error:
             return error
 

@@ -63,6 +63,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 def main() -> None:
     # The cores go to whole mosaics; BLAS's own threads would only compete with them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing numba and scipy makes many objects and no garbage.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = run()
