@@ -43,7 +43,7 @@ def test_options_reach_the_solver_and_the_saved_file(cli, simulate):
     assert result.smoothing == pytest.approx(1.5)
     assert np.flatnonzero(~result.columns["used"]).tolist() == [1, 4, 5]
     assert acquisition.psf is not None
-    assert "Shots 1, 4, 5 left out" in done.out
+    assert "3 of 16 shots flagged" in done.out
 
     cli("restore run.tif -o again.mosaic --calibration out.mosaic --beta 0.02")
     again = read_mosaic("again.mosaic").result

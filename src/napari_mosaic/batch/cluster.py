@@ -13,6 +13,8 @@ from napari_mosaic.model.errors import MosaicError
 
 CONNECT_SECONDS = 10
 
+# The terminal sends Ctrl+C to the workers too, but it is for the client to stop them.
+_IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 _LOCAL = {
     # No status pages: the scheduler and its workers serve nothing but their own protocol.
     "distributed.scheduler.http.routes": [],
@@ -38,6 +40,7 @@ def connect(scheduler: str | None, workers: int | None, tasks: int) -> Iterator[
                 scheduler_kwargs={"dashboard": False},
                 # A worker that is paused at a limit would wait for ever: it holds nothing to spill.
                 memory_limit=0,
+                preload=[_IGNORE_CTRL_C],
                 silence_logs=logging.CRITICAL,
             )
             yield stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.batch.stream import restore_recording
-from napari_mosaic.batch.summary import Summary, combine, numbered, summarise
+from napari_mosaic.batch.summary import Summary, combine, summarise
 from napari_mosaic.io.exports import write_csv, write_movie
 from napari_mosaic.io.recording import Recording
 from napari_mosaic.model.errors import MosaicError
@@ -68,6 +68,6 @@ def restore_to_movie(
     summary = combine(summaries)
     if not errors:
         return summary
-    failed = numbered("Mosaic", list(errors))
-    cause = next(iter(errors.values()))
-    return replace(summary, status="partial", error=f"{failed} left blank (NaN). {cause}")
+    index, cause = next(iter(errors.items()))
+    more = f", and so are {len(errors) - 1:,} later ones" if len(errors) > 1 else ""
+    return replace(summary, status="partial", error=f"Mosaic {index} is blank (NaN){more}. {cause}")

@@ -6,10 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_mosaic.model.acquisition import Acquisition
-from napari_mosaic.solver.restoration import FLAGS, Restoration
-
-# Longer lists of shots or mosaics are cut to this many in a sentence.
-LISTED = 10
+from napari_mosaic.solver.restoration import Restoration
 
 
 @dataclass(frozen=True)
@@ -44,13 +41,7 @@ class Summary:
 
 
 def summarise(acquisition: Acquisition, result: Restoration) -> Summary:
-    flags, used = np.asarray(result.columns["flag"]), result.columns["used"]
     notes = [*acquisition.notes, *result.calibration.findings]
-    for flag, meaning in FLAGS.items():
-        for kept, action in ((False, "left out"), (True, "kept")):
-            shots = np.flatnonzero((flags == flag) & (used == kept)).tolist()
-            if shots:
-                notes.append(f"{numbered('Shot', shots)} {action} ({flag}). {meaning}")
     lit = float(np.mean(result.lit))
     if lit < 1:
         unlit = int(np.count_nonzero(~result.lit))
@@ -61,7 +52,7 @@ def summarise(acquisition: Acquisition, result: Restoration) -> Summary:
         method=result.method,
         mosaics=1,
         shots=len(acquisition),
-        flagged=int(np.count_nonzero(flags != "")),
+        flagged=int(np.count_nonzero(np.asarray(result.columns["flag"]) != "")),
         sigma=float(result.sigma),
         smoothing=float(result.smoothing),
         chi2=float(np.nanmedian(result.columns["chi2"])),
@@ -78,9 +69,3 @@ def combine(mosaics: Sequence[Summary]) -> Summary:
     for name in ("sigma", "smoothing", "chi2", "lit"):
         totals[name] = float(np.median([getattr(mosaic, name) for mosaic in mosaics]))
     return replace(mosaics[0], **totals)
-
-
-def numbered(noun: str, numbers: Sequence[int]) -> str:
-    """As in "Shot 3" and "Shots 3, 4, 9"."""
-    more = f" and {len(numbers) - LISTED:,} more" if len(numbers) > LISTED else ""
-    return f"{noun}{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:LISTED]))}{more}"
