@@ -120,10 +120,10 @@ def test_each_mosaic_is_restored_before_the_next_is_written(shoot, shows, tmp_pa
     alarm.start()
     mosaics = watching.watch(tmp_path, nm.Settings("tv"), stop=stop)
     try:
-        for number in range(3):
-            nm.write(tmp_path / f"m{number}.tif", shoot(number))
+        for number, name in enumerate(["m0.tif", "m1.tif", "m2.mosaic"]):
+            nm.write(tmp_path / name, shoot(number))
             mosaic = next(mosaics)
-            assert Path(mosaic.source).name == f"m{number}.tif"
+            assert Path(mosaic.source).name == name
             assert shows(mosaic.result.image, shoot(number))
     finally:
         alarm.cancel()

@@ -82,6 +82,7 @@ def test_simulate_adds_bench_effects(simulate):
         ("report scene.tif -o scene.tif", "scene.tif"),
         ("reproduce nothing -o out", "nothing"),
         ("watch nowhere -o out", "no such folder"),
+        ("watch . -o . --format mosaic", "its own"),
         ("view nothing.tif", "nothing.tif"),
     ],
 )

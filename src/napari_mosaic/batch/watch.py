@@ -18,8 +18,8 @@ import numpy as np
 from napari_mosaic.batch.ledger import Stamp, stamp
 from napari_mosaic.batch.stream import Equip, Pending, RestoredMosaic, in_memory, restore_stream
 from napari_mosaic.io.names import natural_key
-from napari_mosaic.io.reading import read
-from napari_mosaic.io.sources import is_data_file
+from napari_mosaic.io.reading import is_mosaic, read
+from napari_mosaic.io.sources import is_data_file, is_hidden
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.errors import MosaicError, refusal
@@ -106,7 +106,7 @@ class _Watcher:
         names = set(os.listdir(self.folder))  # noqa: PTH208  (a Path each would be 10 times slower)
         appeared = [self.folder / name for name in names - self.names]
         self.names = names
-        new = [path for path in appeared if is_data_file(path)]
+        new = [path for path in appeared if self._holds_shots(path)]
         for path, old in list(self.taken):
             if stamp(path) != old:
                 self.taken.remove((path, old))
@@ -115,6 +115,11 @@ class _Watcher:
             self._look(path)
         if new:
             self.waiting = dict(sorted(self.waiting.items(), key=lambda item: natural_key(item[0])))
+
+    def _holds_shots(self, path: Path) -> bool:
+        if is_mosaic([path]):
+            return self.frames_per_mosaic is None and not is_hidden(path)
+        return is_data_file(path)
 
     def _look(self, path: Path) -> None:
         now = stamp(path)

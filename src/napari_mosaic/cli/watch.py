@@ -44,6 +44,10 @@ def watch(
 
     if recipe.best_beta:
         raise MosaicError("The best β is searched for one simulated mosaic, not in a watch")
+    if kind == "mosaic" and output.resolve() == folder.resolve():
+        raise MosaicError(
+            "The watch would read its own .mosaic files: choose another output folder"
+        )
     recipe = replace(
         recipe, extras=options.extras(domes=domes, uncertainty=uncertainty, report=report)
     )
