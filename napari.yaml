@@ -36,7 +36,7 @@ contributions:
       accepts_directories: true
       filename_patterns:
         [
-          "*.mosaic", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.fits", "*.fit", "*.fts",
+          "*.mosaic", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.stk", "*.fits", "*.fit", "*.fts",
           "*.fz", "*.spe", "*.sif", "*.h5", "*.hdf5", "*.hdf", "*.nxs", "*.npy", "*.npz",
           "*.mat", "*.pgm", "*.png", "*.bmp", "*.csv", "*.tsv",
         ]

@@ -12,6 +12,7 @@ import tifffile
 from PIL import Image
 from qtpy.QtCore import QSettings
 
+from napari_mosaic.model.scenes import sample_scene
 from napari_mosaic.plugin.display import PLUGIN, open_workbench
 from napari_mosaic.plugin.launch import SCREENSHOT_SIZE, settle
 from napari_mosaic.plugin.samples import bench_acquisition
@@ -63,6 +64,15 @@ def main(images: Path, scratch: Path) -> None:
     tune.slider.setValue(25)
     save("tutorial-tune")
     widget.bench.keep(False)
+
+    viewer.theme = "dark"
+    viewer.layers.clear()
+    viewer.add_image(sample_scene("rocket", (256, 300)), name="scene")
+    dock, designer = viewer.window.add_plugin_dock_widget(PLUGIN, "Tiling designer")
+    dock.raise_()
+    designer.tiling.value, designer.margin.value = "hexagonal", -16
+    designer.rows.value, designer.columns.value = 9, 9
+    save("designer")
     viewer.close()
 
 

@@ -5,6 +5,7 @@ import threading
 import numpy as np
 import pytest
 from qtpy.QtCore import QPoint, QRect, Qt, QTimer
+from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import (
     QAbstractButton,
     QAbstractSpinBox,
@@ -65,7 +66,7 @@ def test_the_window_stays_alive_and_cancel_works(analyst, small, held):
     assert not analyst.widget.run_button.enabled
     analyst.click(runner.cancel_button)
     held.set()
-    analyst.qtbot.waitUntil(lambda: held.ended, timeout=60_000)
+    analyst.qtbot.waitUntil(lambda: held.ended, timeout=20_000)
     assert study.result is None and analyst.layer(Role.ESTIMATE) is None
     assert runner.status.value == "Cancelled."
     assert analyst.restore()
@@ -82,11 +83,11 @@ def test_closing_things_during_a_run(analyst, small, held, closing, notification
     else:
         analyst.viewer.close()
     held.set()
-    analyst.qtbot.waitUntil(lambda: held.ended, timeout=60_000)
+    analyst.qtbot.waitUntil(lambda: held.ended, timeout=20_000)
+    # A preview is no result, and must not stay behind as one.
+    analyst.qtbot.waitUntil(lambda: Role.ESTIMATE not in layers_of(analyst.viewer.layers, study))
     analyst.qtbot.wait(50)
     assert study.result is None and not notifications
-    # A preview is no result, and must not stay behind as one.
-    assert Role.ESTIMATE not in layers_of(analyst.viewer.layers, study)
 
 
 def test_the_dropdown_follows_the_layers(analyst, small):
@@ -97,8 +98,13 @@ def test_the_dropdown_follows_the_layers(analyst, small):
     assert widget.shots.choices == (layer,) and widget.run_button.enabled
     layer.name = "<b>renamed</b>"
     assert widget.shots.native.currentText() == "<b>renamed</b>"
+    contexts = []
+    viewer.layers.events.removed.connect(lambda: contexts.append(QOpenGLContext.currentContext()))
+    analyst.canvas.native.doneCurrent()
     viewer.layers.remove(layer)
     assert widget.shots.choices == () and not widget.run_button.enabled
+    # Buffers freed in any other context crash a later frame.
+    assert contexts == [analyst.canvas.native.context()]
 
 
 def test_another_readers_stack_is_restored_where_it_lies(analyst, small):

@@ -145,7 +145,7 @@ def test_samples_open(viewer, key):
     assert shots.name == "laser shots" and len(shots.data) == len(study_of(shots).acquisition) > 80
 
 
-def test_the_writer_saves_the_study_of_any_of_its_layers(viewer, small, tmp_path):
+def test_the_writer_saves_the_study_of_any_of_its_layers(viewer, small, tmp_path, notifications):
     acquisition = small()
     nm.write(tmp_path / "a.mosaic", acquisition, result := nm.restore(acquisition))
     viewer.open(tmp_path / "a.mosaic", plugin=PLUGIN)
@@ -154,8 +154,9 @@ def test_the_writer_saves_the_study_of_any_of_its_layers(viewer, small, tmp_path
     for name in ("b.mosaic", "c.mosaic"):
         [layer] = [one for one in viewer.open(tmp_path / name, plugin=PLUGIN) if one.visible][1:2]
         np.testing.assert_array_equal(layer.data, result.image)
-    with pytest.raises(nm.MosaicError, match="holds one acquisition"):
+    with pytest.warns(UserWarning, match="did not return any written"):
         viewer.layers.save(str(tmp_path / "d.mosaic"))
+    assert "holds one acquisition" in notifications[0].message
 
 
 def test_the_writer_takes_any_stack_and_leaves_other_formats_alone(viewer, tmp_path):

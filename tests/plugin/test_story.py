@@ -65,7 +65,7 @@ def test_from_a_drop_to_a_reopened_file(analyst, small, tmp_path, monkeypatch, n
     assert inspector.toggle.text == "Include"
     analyst.click(inspector.toggle)
     assert error(analyst.layer(Role.ESTIMATE).data, acquisition) > 1.2 * clean
-    analyst.press(Key.Key_X)
+    analyst.press(Key.Key_E)
     assert analyst.study.result.domes.flag[STRAY] == "excluded"
     assert error(analyst.layer(Role.ESTIMATE).data, acquisition) < 1.05 * clean
     assert len(analyst.viewer.layers) == len(names)

@@ -96,13 +96,14 @@ def test_quick_edits_add_up_and_a_cancelled_one_is_dropped(analyst, restored):
 def test_every_overlay_is_one_tick_and_follows_the_result(analyst, restored):
     acquisition, result = restored
     study = analyst.show(acquisition, result)
-    tab, count = analyst.tab("Overlays"), len(analyst.viewer.layers)
+    tab = analyst.tab("Overlays")
     assert {role for role, tick in tab.ticks.items() if tick.value} == {Role.ESTIMATE, Role.FITS}
     roles = [role for role, tick in tab.ticks.items() if tick.enabled and not tick.value]
     assert set(tab.ticks) - set(roles) == {Role.ESTIMATE, Role.FITS, Role.UNLIT}
     for role in roles:
-        analyst.click(tab.ticks[role])
-        assert analyst.layer(role).visible
+        analyst.click(tab.ticks[role], wait=False)
+    analyst.wait()
+    assert all(analyst.layer(role).visible for role in roles)
 
     coverage = analyst.layer(Role.COVERAGE).data
     analyst.widget.bench.toggle_shot()
@@ -118,9 +119,9 @@ def test_every_overlay_is_one_tick_and_follows_the_result(analyst, restored):
     analyst.viewer.layers.remove(analyst.layer(Role.TRUTH))
     analyst.layer(Role.TILING).visible = False
     assert not (tab.ticks[Role.TRUTH].value or tab.ticks[Role.TILING].value)
-    for role in set(roles) - {Role.TRUTH, Role.TILING}:
-        analyst.click(tab.ticks[role])
-    assert len(analyst.viewer.layers) == count
+    analyst.click(tab.ticks[Role.COVERAGE])
+    analyst.click(tab.ticks[Role.DOMES])
+    assert analyst.layer(Role.COVERAGE) is None and not analyst.layer(Role.DOMES).visible
 
 
 def test_any_column_colours_the_rings(restored):
@@ -140,7 +141,7 @@ def test_unlit_pixels_are_marked(analyst):
     result = analyst.restore()
     unlit = analyst.layer(Role.UNLIT)
     assert unlit.visible and unlit.data[:, -5:].all() and (unlit.data == ~result.lit).all()
-    assert "No dome lit" in analyst.widget.setup.summary.lines[-1]
+    assert "unlit or bad" in analyst.widget.setup.summary.lines[-1]
 
 
 def test_smoothing_comparison_and_charts(analyst, restored):

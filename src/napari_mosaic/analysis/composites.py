@@ -24,7 +24,7 @@ def maximum_of_shots(acquisition: Acquisition) -> np.ndarray:
 def maximum_of_domes(domes: Domes, shape: tuple[int, int], used: np.ndarray) -> np.ndarray:
     """Each pixel's strongest light among the `used` domes."""
     composite = np.zeros(shape, np.float32)
-    for k in np.flatnonzero(used):
+    for k in np.flatnonzero(used).tolist():
         reach = int(np.ceil(_REACH * domes.radii[k]))
         corner = np.rint(domes.centers[k]).astype(int) - reach
         (rows, cols), _ = overlap(corner, (2 * reach + 1,) * 2, shape)

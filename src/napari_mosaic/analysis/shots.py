@@ -55,7 +55,7 @@ class ShotComparison:
 
 def worst_first(result: Restoration) -> np.ndarray:
     """The shots in the order in which to look at them: flagged ones first, then by χ²."""
-    chi2 = np.nan_to_num(result.columns["chi2"], nan=np.inf)
+    chi2 = np.nan_to_num(result.columns["chi2"])
     return np.lexsort((-chi2, result.columns["flag"] == ""))
 
 
@@ -159,7 +159,7 @@ def _returned_light(
         signal = blur(signal, psf)
     signal = signal[_slices(start - low, stop - low)]
     if acquisition.flat is not None:
-        signal = signal * acquisition.flat[_slices(start, stop)]
+        signal = signal * acquisition.flat[_slices(start, stop)] / np.nanmedian(acquisition.flat)
     return signal
 
 

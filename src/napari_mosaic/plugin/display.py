@@ -21,7 +21,7 @@ _COVERING = set(list(Role)[list(Role).index(Role.SHOT_MAXIMUM) : list(Role).inde
 
 def open_workbench(viewer: ViewerModel | None) -> Any:
     """The Restore widget, opened and raised; None for a viewer without a window."""
-    if not hasattr(viewer, "window"):
+    if viewer is None or not hasattr(viewer, "window"):
         return None
     dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, WORKBENCH)
     dock.show()
@@ -52,12 +52,12 @@ def put(viewer: ViewerModel, layer_data: LayerData, activate: bool = True) -> La
     return layer
 
 
-def reveal(viewer: ViewerModel, study: Study, role: Role) -> None:
-    """Show a layer, now or when its study comes to the front."""
+def set_visible(viewer: ViewerModel, study: Study, role: Role, visible: bool = True) -> None:
+    """Show or hide a layer, now or when its study comes to the front."""
     if study.parked is not None:
-        study.parked.add(role)
+        study.parked = study.parked | {role} if visible else study.parked - {role}
     elif (layer := layers_of(viewer.layers, study).get(role)) is not None:
-        layer.visible = True
+        layer.visible = visible
 
 
 def remove(viewer: ViewerModel, study: Study, *roles: Role) -> None:

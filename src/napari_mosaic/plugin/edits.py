@@ -29,9 +29,9 @@ class Edits:
         exclude, include = set(self.exclude) - {shot}, {*self.include, shot}
         return replace(self, exclude=tuple(sorted(exclude)), include=tuple(sorted(include)))
 
-    def moving(self, shot: int, row: float, col: float) -> "Edits":
-        others = [move for move in self.moved if move[0] != shot]
-        return replace(self, moved=tuple(sorted([*others, (shot, row, col)])))
+    def moving(self, *moves: tuple[int, float, float]) -> "Edits":
+        latest = {move[0]: move for move in (*self.moved, *moves)}
+        return replace(self, moved=tuple(sorted(latest.values())))
 
 
 @dataclass(frozen=True)

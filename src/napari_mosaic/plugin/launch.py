@@ -59,7 +59,7 @@ def settle(widget: Any) -> None:
     from qtpy.QtCore import QEventLoop, QTimer
 
     loop, timer = QEventLoop(), QTimer()
-    timer.timeout.connect(lambda: widget.bench.idle and loop.quit())
+    timer.timeout.connect(lambda: loop.quit() if widget.bench.idle else None)
     timer.start(20)
     loop.exec()
     timer.stop()

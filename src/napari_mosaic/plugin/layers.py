@@ -150,6 +150,7 @@ def _shots(study: Study, _: Any) -> LayerData:
     def pasted(k: int) -> np.ndarray:
         return on_field(acquisition.frame(k), acquisition.corners[k], acquisition.shape)
 
+    data: Any
     if acquisition.origins is not None:
         data = _stack(study, pasted, dtype)
     elif len(acquisition) == 1:
@@ -187,7 +188,8 @@ def _tiling(study: Study, result: Restoration | None) -> LayerData:
 
 
 def _drift(study: Study, result: Restoration) -> LayerData:
-    arrows = np.stack([result.calibration.centers, wander(result).drift], axis=1)
+    drift = wander(result).drift
+    arrows = np.stack([result.fitted.centers - drift, drift], axis=1)
     options = {
         "length": drift_magnification(result),
         "edge_width": float(np.median(result.columns["radius"])) / 11,

@@ -8,6 +8,7 @@ from typing import Any
 import napari
 from napari.components import ViewerModel
 from napari.layers import Layer
+from napari.utils.notifications import show_error
 
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.plugin.display import LayerData
@@ -17,6 +18,16 @@ from napari_mosaic.plugin.study import Study, holds_shots, study_of, tag_in
 
 
 def write_layers(path: str, layers: list[LayerData]) -> list[str]:
+    try:
+        saver(Path(path), _study_in(layers, path), napari.current_viewer())()
+    except MosaicError as error:
+        # Raised, it would be taken for the lack of a writer, and its message lost.
+        show_error(str(error))
+        return []
+    return [path]
+
+
+def _study_in(layers: list[LayerData], path: str) -> Study:
     studies = {tag.study for _, options, _ in layers if (tag := tag_in(options["metadata"]))}
     if not studies:
         others = (Layer.create(*layer) for layer in layers)
@@ -26,8 +37,7 @@ def write_layers(path: str, layers: list[LayerData]) -> list[str]:
             f"{path}: a .mosaic file holds one acquisition, and these layers belong to "
             f"{len(studies) or 'none'}. Select the shots of one"
         )
-    saver(Path(path), studies.pop(), napari.current_viewer())()
-    return [path]
+    return studies.pop()
 
 
 def saver(path: Path, study: Study, viewer: ViewerModel | None) -> Callable[[], Any]:

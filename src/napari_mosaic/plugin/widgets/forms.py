@@ -115,8 +115,9 @@ class Form(Container):
         self.native.layout().addLayout(self._rows)
         for control in controls:
             if control.label and not isinstance(control, CheckBox | PushButton):
-                self._rows.addRow(control.label, control.native)
-                self._rows.labelForField(control.native).setToolTip(control.tooltip)
+                label = QLabel(control.label)
+                label.setToolTip(control.tooltip)
+                self._rows.addRow(label, control.native)
             else:
                 self._rows.addRow(control.native)
 
@@ -139,8 +140,10 @@ class Bullets(Container):
     def show_lines(self, lines: Iterable[str]) -> None:
         self.lines = list(lines)
         while len(self._rows) < len(self.lines):
-            sentence = text()
-            bullet = row(QLabel("•", alignment=Qt.AlignmentFlag.AlignTop), sentence)
+            dot, sentence = QLabel("•"), text()
+            for label in (dot, sentence.native):
+                label.setAlignment(Qt.AlignmentFlag.AlignTop)
+            bullet = row(dot, sentence)
             bullet.native.layout().setSpacing(0)
             bullet.native.layout().setStretch(1, 1)
             self.native.layout().addWidget(bullet.native)
@@ -178,7 +181,7 @@ class Section(Container):
 
 
 def _box(layout: str, parts: Sequence[Widget | QWidget]) -> Container:
-    box = Container(layout=layout, labels=False)
+    box: Container = Container(layout=layout, labels=False)
     box.margins = (0, 0, 0, 0)
     box.native.layout().setSpacing(6)
     for part in parts:

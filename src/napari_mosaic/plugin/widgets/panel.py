@@ -17,6 +17,7 @@ from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.runner import Runner
 
 WIDTH = 390
+_SCROLL_BAR = 14
 
 _STYLE = """
 QPushButton[primary="true"]:enabled {{ background: {current}; font-weight: bold; }}
@@ -33,12 +34,15 @@ QToolButton#section {{ background: transparent; border: none; font-weight: bold;
 class Scroller(QScrollArea):
     """A column of parts that scrolls when the window is too short for it."""
 
-    def __init__(self, *parts: Widget | QWidget, stretch: bool = True) -> None:
+    def __init__(self, *parts: Widget | QWidget, growing: QWidget | None = None) -> None:
+        """Spare height goes to the `growing` part, or else stays empty at the bottom."""
         super().__init__()
         self._column = forms.column(*parts)
         self._column.margins = (0, 6, 2, 0)
-        if stretch:
+        if growing is None:
             self._column.native.layout().addStretch()
+        else:
+            self._column.native.layout().setStretchFactor(growing, 1)
         self.setWidget(self._column.native)
         self.setWidgetResizable(True)
         self.setFrameShape(QFrame.Shape.NoFrame)
@@ -48,8 +52,7 @@ class Scroller(QScrollArea):
         return QSize(WIDTH, 300)
 
     def minimumSizeHint(self) -> QSize:
-        content = self._column.native.minimumSizeHint().width()
-        return QSize(content + self.verticalScrollBar().sizeHint().width(), 60)
+        return QSize(self._column.native.minimumSizeHint().width() + _SCROLL_BAR, 60)
 
 
 class Panel(Container):
@@ -96,7 +99,7 @@ class Panel(Container):
     ) -> ComboBox:
         """A dropdown that follows the viewer's layers. Its value is None while it is empty."""
 
-        def choices(_: ComboBox) -> list[tuple[str, Layer]]:
+        def choices(_: Any) -> list[tuple[str, Layer]]:
             seen: Counter[str] = Counter()
             pairs = []
             for layer in filter(accepts, self.viewer.layers):

@@ -1,12 +1,13 @@
 """The Restore widget: pick an acquisition, press one button, and go through the tabs."""
 
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 import napari
 from napari.layers import Layer
-from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QTabBar, QTabWidget
 
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.plugin.display import bring_to_front
@@ -98,15 +99,16 @@ class RestoreWidget(Panel):
 
     def _make_pages(self) -> None:
         self.pages = QTabWidget()
+        bar = QTabBar()
+        self.pages.setTabBar(bar)
         self.pages.setDocumentMode(True)
-        self.pages.tabBar().setExpanding(True)
-        self.pages.tabBar().setDrawBase(False)
+        bar.setExpanding(True)
+        bar.setDrawBase(False)
+        self._holders = {name: forms.column() for name in TABS}
         for place, (name, tooltip) in enumerate(TABS.items()):
-            holder = QWidget()
-            QVBoxLayout(holder).setContentsMargins(0, 0, 0, 0)
-            self.pages.addTab(holder, name)
+            self.pages.addTab(self._holders[name].native, name)
             self.pages.setTabToolTip(place, tooltip)
-        self.pages.widget(0).layout().addWidget(self.setup.page.native)
+        self._holders["Setup"].append(self.setup.page)
         self.pages.currentChanged.connect(lambda _: self._show_page())
 
     @property
@@ -116,10 +118,11 @@ class RestoreWidget(Panel):
     def _show_page(self) -> None:
         name = self._page_name
         if name not in self._tabs:
-            # The plotting library alone takes a good part of a second to load.
+            # Built on first use, with the plotting library, so that the widget opens at once.
             module = import_module(f"{__package__}.workbench.{name.lower()}_tab")
             self._tabs[name] = getattr(module, f"{name}Tab")(self, self.bench, self.pointer)
-            self.pages.currentWidget().layout().addWidget(self._tabs[name].page.native)
+            self._holders[name].append(self._tabs[name].page)
+            self._tabs[name].page.native.show()
         for other, tab in self._tabs.items():
             tab.in_front = other == name
         self.pointer.highlight(name == "Inspect")
@@ -177,7 +180,9 @@ class RestoreWidget(Panel):
         running = self.bench.running
         if running and Role.SHOTS not in layers_of(self.viewer.layers, running):
             self.runner.cancel()
-        self.bench.painter.later("removal", self._follow_choice)
+        # A dropdown that runs empty does not say that it changed.
+        if self.shots.value is None:
+            self._follow_choice()
 
     def _inspect_worst(self) -> None:
         self._step(None)
@@ -193,14 +198,15 @@ class RestoreWidget(Panel):
             self.bench.toggle_shot()
 
     def _bind_keys(self) -> None:
-        for key, action in {
+        actions: dict[str, Callable[[], Any]] = {
             "W": self._inspect_worst,
             "N": partial(self._step, 1),
             "Shift-N": partial(self._step, -1),
-            "X": self._toggle_shot,
+            "E": self._toggle_shot,
             "Control-Z": self.bench.undo,
             "Control-Shift-Z": partial(self.bench.undo, 1),
-        }.items():
+        }
+        for key, action in actions.items():
             self.pointer.bind(key, action)
 
 

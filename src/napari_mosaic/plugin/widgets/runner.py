@@ -1,7 +1,9 @@
 """Work off the UI thread, with a progress bar and Cancel."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import dataclass
+from threading import Event
 from typing import Any
 
 from magicgui.widgets import Container
@@ -27,6 +29,7 @@ class Runner(Container):
         self.margins = (0, 0, 0, 0)
         self.native.layout().setSpacing(2)
         self._worker: GeneratorWorker | None = None
+        self._abandoned = Event()
         self._on_end: Callable[[], Any] | None = None
         self.bar = QProgressBar()
         self.bar.setTextVisible(False)
@@ -62,7 +65,8 @@ class Runner(Container):
         next yield. `on_done` gets what it returns. `on_end` comes first, however the job ends.
         """
         self._end()
-        worker = self._worker = GeneratorWorker(_steps, work)
+        self._abandoned = Event()
+        worker = self._worker = GeneratorWorker(_steps, work, self._abandoned)
         self._on_end = on_end
 
         def step(value: Any) -> None:
@@ -110,8 +114,7 @@ class Runner(Container):
 
     def abandon(self) -> None:
         """Stop the job without touching a widget, as when the window is gone."""
-        if self._worker:
-            self._worker.quit()
+        self._abandoned.set()
         self._worker = None
 
     def _show_busy(self, busy: bool) -> None:
@@ -126,10 +129,18 @@ class Runner(Container):
             on_end()
 
 
-def _steps(work: Callable[[], Any]) -> Iterator[Any]:
+def _steps(work: Callable[[], Any], abandoned: Event) -> Generator[Any, Any, Any]:
     # Errors travel as values, because superqt swallows a generator's RuntimeError.
     try:
         outcome = work()
-        return (yield from outcome) if isinstance(outcome, Generator) else outcome
+        if not isinstance(outcome, Generator):
+            return outcome
+        # Closing it here frees a cancelled job's memory and files at once.
+        with closing(outcome):
+            while not abandoned.is_set():
+                yield next(outcome)
+        return None
+    except StopIteration as end:
+        return end.value
     except Exception as error:
         return _Failure(error)

@@ -14,6 +14,7 @@ from napari_mosaic.analysis.shots import worst_first
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.calibration import Calibration
+from napari_mosaic.plugin.display import set_visible
 from napari_mosaic.plugin.edits import Edits, History
 from napari_mosaic.plugin.layers import CALM, STANDARD, UNCHANGING
 from napari_mosaic.plugin.study import Role, Study, layers_of
@@ -46,7 +47,7 @@ class Bench:
         self._mending = False
         self._settled = History()
         self._smoother = Runner()
-        self._thaw = QTimer(runner.native, interval=250)
+        self._thaw = QTimer(runner.native)
         self._thaw.timeout.connect(self._thaw_when_idle)
         self._next_smoothing: tuple[Study, float | None] | None = None
 
@@ -161,8 +162,7 @@ class Bench:
             if study.kept:
                 self.painter.draw_now(study, Role.KEPT)
             # Rings over one of the two images would make the comparison unfair.
-            if (rings := layers_of(self.viewer.layers, study).get(Role.FITS)) is not None:
-                rings.visible = not keep
+            set_visible(self.viewer, study, Role.FITS, not keep)
             self.viewer.reset_view()
             self.changed.emit()
 
@@ -208,7 +208,7 @@ class Bench:
         # A full garbage collection of napari stops every thread for a fifth of a second, and
         # loading the solver sets off several. While a run lasts, they skip what was there before.
         gc.freeze()
-        self._thaw.start()
+        self._thaw.start(250)
         overtaking, self.running = self.running is not None, None
         if not overtaking:
             self._settled = study.history
@@ -272,8 +272,7 @@ class Bench:
         if first:
             study.shot = int(worst_first(result)[0])
             self.painter.later("select", self.selected.emit)
-            if (tiling := layers_of(self.viewer.layers, study).get(Role.TILING)) is not None:
-                tiling.visible = False
+            set_visible(self.viewer, study, Role.TILING, False)
         added = (*_PREVIEWED, *STANDARD[1:])
         self.redraw(study, *added[:1] if self._mending else added)
 

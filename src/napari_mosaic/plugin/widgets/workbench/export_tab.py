@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from magicgui.widgets import Widget
 from napari.components import ViewerModel
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
@@ -56,7 +57,7 @@ class ExportTab(Tab):
         self.runner = Runner(can_cancel=False)
         panel.on_close.callback(self.runner.abandon)
         self.buttons = {}
-        parts = []
+        parts: list[Widget] = []
         for kind, (text, _, _, holds) in _EXPORTS.items():
             self.buttons[kind] = forms.button(text, holds, partial(self._export, kind))
             hint = forms.text(holds, "hint")

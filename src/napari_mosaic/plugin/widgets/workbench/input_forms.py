@@ -59,7 +59,7 @@ class InputForms:
     def __init__(self) -> None:
         self.files = {
             "dark": FileField("Dark frame", "A frame without laser light; a stack is averaged"),
-            "flat": FileField("Flat field", "An evenly lit frame, with its dark removed"),
+            "flat": FileField("Flat field", "An evenly lit frame; a stack is averaged"),
             "psf": FileField("Point source", "An image of a point source, at the shots' scale"),
             "reuse": FileField(
                 "Reuse from", "A restored .mosaic file of the same scan", "Mosaic file (*.mosaic)"
@@ -151,9 +151,13 @@ class InputForms:
 
         def prepare() -> tuple[Acquisition, Calibration | None]:
             from napari_mosaic.io.reading import read_image
+            from napari_mosaic.io.references import with_references
 
-            maps = {n: read_image(files[n], average=True) for n in ("dark", "flat") if n in files}
-            acquisition = replace(study.opened, psf=kernel(), **maps)
+            maps: dict[str, Any] = {
+                name: read_image(files[name], average=True)
+                for name in files.keys() & {"dark", "flat"}
+            }
+            acquisition = replace(with_references(study.opened, **maps), psf=kernel())
             calibration = read_calibration(files["reuse"]) if "reuse" in files else None
             if values["overrides"]:
                 calibration = override(calibration, values["overrides"])

@@ -31,7 +31,7 @@ class InspectTab(Tab):
         self.back = forms.button("‹", "The next worse shot (Shift+N)", partial(bench.step, -1))
         self.next = forms.button("›", "The next better shot (N)", partial(bench.step, 1))
         self.toggle = forms.button(
-            "Exclude", "Leave this shot out, or use it again, and restore (X)", bench.toggle_shot
+            "Exclude", "Leave this shot out, or use it again, and restore (E)", bench.toggle_shot
         )
         self.move = forms.button(
             "Drag rings",
@@ -46,10 +46,8 @@ class InspectTab(Tab):
         heading = forms.row(self.title, self.worst, self.back, self.next)
         heading.native.layout().setStretch(0, 1)
         mending = forms.row(self.toggle, self.move, self.undo, self.redo)
-        self.lay_out(
-            self.table, heading, self.verdict, self.view.box, self.numbers, mending, stretch=False
-        )
-        self.table.parentWidget().layout().setStretch(0, 1)
+        parts = self.table, heading, self.verdict, self.view.box, self.numbers, mending
+        self.lay_out(*parts, growing=self.table)
         self.table.picked.connect(bench.select)
         bench.selected.connect(self._show_shot)
         pointer.layers_changed.connect(self._show_tool)

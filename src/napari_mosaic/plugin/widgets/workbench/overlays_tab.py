@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from magicgui.widgets import Widget
 from napari.utils.colormaps.standardize_color import rgb_to_hex
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFrame, QLabel
@@ -79,7 +80,7 @@ class OverlaysTab(Tab):
         self._coloring = forms.Form(self.column, self.legend.box)
         self._coloring.margins = (22, 0, 0, 0)
         self.ticks = {}
-        parts = []
+        parts: list[Widget] = []
         for heading, overlays in _GROUPS.items():
             parts.append(forms.text(heading, "heading"))
             for role, (text, tooltip) in overlays.items():

@@ -48,7 +48,8 @@ class Painter:
 
         def build() -> Iterator[tuple[Study, Role, display.LayerData | None]]:
             for (study, role), visible in list(wanted.items()):
-                yield study, role, available(study, role) and layer_data(study, role, visible)
+                data = layer_data(study, role, visible) if available(study, role) else None
+                yield study, role, data
 
         def deliver(built: tuple[Study, Role, display.LayerData | None]) -> None:
             if self._wanted.pop(built[:2], None) is not None:
@@ -102,7 +103,9 @@ class Painter:
         if data and role not in layers and data[1].get("visible", True):
             # Its first frame compiles shaders, which is work enough for a turn of its own.
             data = data[0], data[1] | {"visible": False}, data[2]
-            self.later((study, role, "reveal"), partial(display.reveal, self.viewer, study, role))
+            self.later(
+                (study, role, "reveal"), partial(display.set_visible, self.viewer, study, role)
+            )
             if role is Role.ESTIMATE:
                 self.later("activate", partial(self._activate, study, role))
         self.drawing = True

@@ -44,7 +44,9 @@ class Figure(pg.GraphicsLayoutWidget):
             plot.getAxis(side).setStyle(tickFont=self._font, tickLength=3, maxTickLevel=1)
             plot.getAxis(side).enableAutoSIPrefix(False)
         self.ci.layout.setColumnStretchFactor(column, 1)
-        self.ci.layout.setColumnPreferredWidth(column, 50)
+        # Equal columns, however long their titles.
+        plot.setMinimumWidth(1)
+        plot.setPreferredWidth(1)
         self.set_title(plot, title)
         return plot
 
@@ -52,9 +54,6 @@ class Figure(pg.GraphicsLayoutWidget):
         self._titles[plot] = title
         plot.setTitle(title, color=self._color, size="8pt")
         plot.titleLabel.setMaximumHeight(18)
-        # A long title would widen its plot at the cost of the others.
-        plot.titleLabel.updateMin = lambda: None
-        plot.titleLabel.setMinimumWidth(1)
         plot.layout.setRowFixedHeight(0, 18)
 
     def apply_theme(self, viewer: napari.Viewer) -> None:

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from napari.layers import Points
 from psygnal import Signal
 
-from napari_mosaic.plugin.edits import Edits
 from napari_mosaic.plugin.rings import ring_widths
 from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets.panel import Panel
@@ -78,7 +76,7 @@ class Pointer:
     def _watch_layers(self) -> None:
         self._watched.close()
         for role, layer in layers_of(self.viewer.layers, self.bench.study).items():
-            hooks = [(layer.events.visible, self._relay)]
+            hooks: list[tuple[Any, Callable[..., None]]] = [(layer.events.visible, self._relay)]
             if role is Role.FITS:
                 hooks += [(layer.events.mode, self._relay), (layer.events.data, self._on_edit)]
             if role in _WITH_COLORBAR:
@@ -152,8 +150,8 @@ class Pointer:
             return
         shots = [int(k) for k in event.data_indices if 0 <= k < len(study.opened)]
         if self.bench.can_mend and shots and action == "changed":
-            moves = [(k, *map(float, rings.data[k])) for k in shots]
-            self.bench.mend(lambda edits: reduce(lambda e, m: Edits.moving(e, *m), moves, edits))
+            moves = [(k, float(rings.data[k, 0]), float(rings.data[k, 1])) for k in shots]
+            self.bench.mend(lambda edits: edits.moving(*moves))
             self.bench.select(shots[0])
             return
         if self.bench.can_mend and shots and action == "removed":

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt, Signal
-from qtpy.QtGui import QColor, QKeyEvent
+from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
 from napari_mosaic.analysis.colors import EXCLUDED_COLOR
@@ -82,6 +82,7 @@ class ShotTable(QTableView):
         super().__init__()
         self._model = _Model()
         self._shot = 0
+        self._row_height = self.fontMetrics().height() + 4
         self._quiet = False
         self.setModel(self._model)
         self.setToolTip("Click a row, or use the arrow keys, to inspect that shot")
@@ -89,21 +90,26 @@ class ShotTable(QTableView):
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.setShowGrid(False)
         self.setTabKeyNavigation(False)
-        self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 4)
-        header = self.horizontalHeader()
+        rows, header, selection = (
+            self.verticalHeader(),
+            self.horizontalHeader(),
+            self.selectionModel(),
+        )
+        assert rows is not None and header is not None and selection is not None
+        rows.hide()
+        rows.setDefaultSectionSize(self._row_height)
+        self._header = header
         header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         header.setHighlightSections(False)
         header.setSectionsClickable(True)
         header.setSortIndicatorShown(True)
         header.setSortIndicator(_NAMES.index("flag"), Qt.SortOrder.DescendingOrder)
         header.sortIndicatorChanged.connect(self._sort)
-        self.selectionModel().currentRowChanged.connect(self._on_row)
+        selection.currentRowChanged.connect(self._on_row)
 
     def show_result(self, result: Restoration | None) -> None:
-        header = self.horizontalHeader()
-        descending = header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
-        self._model.arrange(result, header.sortIndicatorSection(), descending)
+        descending = self._header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
+        self._model.arrange(result, self._header.sortIndicatorSection(), descending)
 
     def show_shot(self, shot: int, scroll: bool = True) -> None:
         self._shot = shot
@@ -118,9 +124,9 @@ class ShotTable(QTableView):
         return self.minimumSizeHint()
 
     def minimumSizeHint(self) -> QSize:
-        return QSize(200, 5 * self.verticalHeader().defaultSectionSize())
+        return QSize(200, 5 * self._row_height)
 
-    def keyPressEvent(self, event: QKeyEvent) -> None:
+    def keyPressEvent(self, event: Any) -> None:
         # Letters are the workbench's shortcuts, which napari's window receives.
         if Qt.Key.Key_A <= event.key() <= Qt.Key.Key_Z:
             event.ignore()

@@ -21,9 +21,9 @@ class Tab:
         self.panel, self.bench, self.pointer = panel, bench, pointer
         self.in_front = False
 
-    def lay_out(self, *parts: Widget | QWidget, stretch: bool = True) -> None:
+    def lay_out(self, *parts: Widget | QWidget, growing: QWidget | None = None) -> None:
         self._hint = forms.text(self.waiting, "hint")
-        self._body = Scroller(*parts, stretch=stretch)
+        self._body = Scroller(*parts, growing=growing)
         self._hint.native.setContentsMargins(0, 8, 0, 0)
         self.page = forms.column(self._hint, self._body)
         self.page.native.layout().addStretch()

@@ -119,4 +119,4 @@ class TuneTab(Tab):
 def _caption(study: Study, result: Restoration) -> str:
     if (truth := study.acquisition.truth) is None:
         return recipe(result)
-    return f"{recipe(result)}; rms error {rms_difference(result.image, truth.scene):.3g}"
+    return f"{recipe(result)}; PSNR {truth.psnr(result.image):.1f} dB"

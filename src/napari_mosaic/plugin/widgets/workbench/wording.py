@@ -66,8 +66,8 @@ def describe_result(result: Restoration) -> list[str]:
     chi2 = result.columns["chi2"][result.columns["used"].astype(bool)]
     lines.append(f"Typical χ² is {np.nanmedian(chi2):.2f}; near 1, the model explains the shots.")
     if unlit := result.lit.size - np.count_nonzero(result.lit):
-        share = f"{unlit:,} pixels ({unlit / result.lit.size:.1%})"
-        lines.append(f"No dome lit {share}. They are filled in, and marked in purple.")
+        share = f"{unlit:,} pixels ({100 * unlit / result.lit.size:.2f}%)"
+        lines.append(f"{share} were unlit or bad: they are filled in, and marked in purple.")
     return lines
 
 
