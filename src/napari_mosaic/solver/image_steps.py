@@ -49,7 +49,7 @@ class ImageStep:
             from napari_mosaic.solver import deblur
 
             if name == "learned":
-                return deblur.deblur_learned(fused).image
+                return deblur.deblur_learned(fused).mean
             return deblur.deblur_tv(fused, self.beta)
         if name == "learned":
             from napari_mosaic.solver import learned

@@ -1,0 +1,146 @@
+"""The learned image step: B/W and its noise map, in the form that the network was trained on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_mosaic.solver.fused import Fused, filled
+from napari_mosaic.solver.network import STRIDE, run_network, tiles
+
+# A pixel is partly a gap once its noise exceeds both of these: the scene's spread, the usual noise.
+_GAP_SPREADS = 1.5
+_GAP_NOISES = 3
+# A pixel this many of its own noises above the scene is a glint, however noisy, and is no gap.
+_GLINT_NOISES = 8
+# Light further than this above the scene, in usual noises, goes round the network.
+_HIGHLIGHT_NOISES = 100
+# No measured pixel is moved further than this many of its noises.
+_LARGEST_CHANGE = 5
+# Where the scene varies by more than this many noises, the network's own error would show.
+_FINEST_CONTRAST = 400
+_SAMPLES = 20_000
+
+
+class Posterior(NamedTuple):
+    """The scene's expected value and standard deviation at each pixel, given the shots."""
+
+    mean: np.ndarray
+    deviation: np.ndarray
+
+
+class Contrast(NamedTuple):
+    """The well-lit part of a scene: its usual noise, its spread, and its brightest bar glints."""
+
+    noise: float
+    spread: float
+    top: float
+
+    @property
+    def cap(self) -> float:
+        return max(_GAP_SPREADS * self.spread, _GAP_NOISES * self.noise)
+
+
+def denoise(fused: Fused) -> np.ndarray:
+    """The scene of least expected squared error, as the optics blurred it."""
+    return posterior(fused).mean
+
+
+def posterior(fused: Fused) -> Posterior:
+    """Run the network on B/W. `fused.psf` is left to the caller."""
+    if not fused.weight.any():
+        nothing = np.zeros_like(fused.weight, np.float32)
+        return Posterior(nothing, nothing + np.float32(fused.level))
+    image, white = _measured(fused)
+    scene = contrast(fused)
+    trust = np.square(scene.cap / np.maximum(white, np.float32(scene.cap)))
+    trust[image - scene.top > _GLINT_NOISES * white] = 1
+    ceiling = np.float32(scene.top + 2 * scene.spread + _HIGHLIGHT_NOISES * scene.noise)
+    excess = np.where(trust == 1, np.maximum(image - ceiling, 0), 0)
+    image = filled(trust, trust * (image - excess), 1)
+    white[trust < 1] = scene.cap
+    speckle = (
+        np.broadcast_to(np.float32(0), image.shape) if fused.speckle is None else fused.speckle
+    )
+
+    mean, deviation = image + excess, np.zeros_like(image)
+    for window, kept in tiles(image.shape):
+        if trust[window][kept].max() > _GAP_NOISES**-6:
+            change, spread = _denoise_tile(
+                image[window], white[window], speckle[window], trust[window], scene.cap
+            )
+            mean[window][kept] += change[kept]
+            deviation[window][kept] = spread[kept]
+    highlights = excess > 0
+    deviation[highlights] = np.hypot(white[highlights], speckle[highlights])
+    if trust.min() < 1:
+        unknown = max(scene.spread, fused.level / 4)
+        np.maximum(deviation, unknown * _remoteness(trust), out=deviation)
+    return Posterior(np.maximum(mean, 0, out=mean), deviation)
+
+
+def contrast(fused: Fused) -> Contrast:
+    """Measure the scene on an even sample of its well-lit pixels."""
+    weight, back = fused.weight.ravel(), fused.back.ravel()
+    lit = np.flatnonzero(weight > 1e-4 * weight.max())
+    lit = lit[:: len(lit) // _SAMPLES | 1]
+    speckle = None if fused.speckle is None else fused.speckle.ravel()[lit]
+    image, white = _measured(Fused(weight[lit], back[lit], fused.sigma, None, speckle, fused.grain))
+    precision = (white.min() / white) ** 2
+    usual = float(np.sum(precision**2) / precision.sum())
+    low, top = np.quantile(image[precision >= usual / 8], [0.01, 0.99])
+    return Contrast(float(white.min()) / usual**0.5, float(top - low) / 4, float(top))
+
+
+def _measured(fused: Fused) -> tuple[np.ndarray, np.ndarray]:
+    """B/W and its white noise, which is infinite where nothing was measured."""
+    measured = fused.weight > 1e-30 * fused.weight.max()
+    weight = np.where(measured, fused.weight, 1).astype(np.float32, copy=False)
+    white = np.float32(fused.sigma) / np.sqrt(weight)
+    if fused.speckle is not None:
+        white *= np.sqrt(np.maximum(1 - fused.grain * (fused.speckle / white) ** 2, 1e-4))
+    white[~measured] = np.inf
+    return np.where(measured, fused.back / weight, 0).astype(np.float32, copy=False), white
+
+
+def _denoise_tile(
+    image: np.ndarray, white: np.ndarray, speckle: np.ndarray, trust: np.ndarray, cap: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """What to add to `image`, and the deviation that remains."""
+    height, width = image.shape
+    unit = np.float32(cap)
+    planes = np.stack([image / unit, white / unit, np.minimum(speckle / unit, 1), 1 - trust])
+    if height % STRIDE or width % STRIDE:
+        # To the network, the padding is one more gap.
+        margins = ((0, -height % STRIDE), (0, -width % STRIDE))
+        inside = np.pad(np.ones_like(image), margins)
+        planes = np.pad(planes, ((0, 0), *margins))
+        planes[0] = filled(inside, planes[0], 1)
+        planes[1::2] += 1 - inside
+    noise = planes[1] + planes[2]
+    mean, deviation = run_network(planes)
+    reach = _LARGEST_CHANGE * noise + 1e3 * planes[3]
+    share = 1 / (1 + np.minimum(_local_range(planes[0]) / (_FINEST_CONTRAST * noise), 1e4) ** 4)
+    change = share * np.clip(mean - planes[0], -reach, reach)
+    deviation = share * np.minimum(deviation, reach) + (1 - share) * noise
+    return unit * change[:height, :width], unit * deviation[:height, :width]
+
+
+def _local_range(image: np.ndarray) -> np.ndarray:
+    """The range of values in the 3×3 cells around each pixel, for cells of half the stride."""
+    cell = STRIDE // 2
+    highs = []
+    for plane in (image, -image):
+        for _ in range(2):
+            plane = plane.reshape(-1, cell, plane.shape[1]).max(1)
+            plane = np.concatenate([plane[:1], plane, plane[-1:]])
+            plane = np.maximum(np.maximum(plane[:-2], plane[2:]), plane[1:-1]).T
+        highs.append(plane)
+    return (highs[0] + highs[1]).repeat(cell, 0).repeat(cell, 1)
+
+
+def _remoteness(trust: np.ndarray) -> np.ndarray:
+    """0 near measured pixels, rising to 1 out of the network's sight of them."""
+    from scipy.ndimage import uniform_filter
+
+    seen = uniform_filter(uniform_filter(trust, 2 * STRIDE + 1), 2 * STRIDE + 1)
+    return (1 - trust) * np.clip(1 - 4 * seen, 0, 1)
