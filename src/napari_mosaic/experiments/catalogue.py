@@ -1,4 +1,4 @@
-"""The experiments' names, in the papers' order. Imports nothing, so that listing them is instant."""
+"""The experiments' names, in the papers' order. Imports nothing, so listing them is instant."""
 
 EXPERIMENTS = {
     "2012-tables1-2": "Turbulence: the spread of the radii and the centres",

@@ -53,6 +53,16 @@ def bfgs(objective: Objective, theta: np.ndarray, tolerance: float) -> Iterates:
     return _until_still(_quasi_newton(objective, _at(objective, theta)), tolerance)
 
 
+def newton(
+    objective: Objective,
+    theta: np.ndarray,
+    tolerance: float,
+    curvature: Callable[[np.ndarray], np.ndarray],
+) -> Iterates:
+    """Newton's method with Armijo's rule, for a Hessian of (K, 3, 3) positive blocks."""
+    return _until_still(_newton(objective, _at(objective, theta), curvature), tolerance)
+
+
 OPTIMISERS = {"gradient": gradient_descent, "nesterov": nesterov, "bfgs": bfgs}
 
 
@@ -134,6 +144,17 @@ def _accelerated(objective: Objective, point: _Point) -> Iterator[_Point]:
         last_pace, pace = pace, (1 + math.sqrt(1 + 4 * pace**2)) / 2
         momentum = (last_pace - 1) / pace * (point.theta - last.theta)
         ahead = _at(objective, point.theta + momentum) if last_pace > 1 else point
+
+
+def _newton(
+    objective: Objective, point: _Point, curvature: Callable[[np.ndarray], np.ndarray]
+) -> Iterator[_Point]:
+    while True:
+        yield point
+        direction = np.linalg.solve(curvature(point.theta), -point.gradient[..., None])[..., 0]
+        if not (found := _armijo(objective, point, direction, 1, _DECREASE)):
+            return
+        point = found[0]
 
 
 def _quasi_newton(objective: Objective, point: _Point) -> Iterator[_Point]:
