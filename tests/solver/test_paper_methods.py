@@ -91,7 +91,9 @@ def test_energy_never_rises(method, bench):
 def test_any_image_step_goes_with_any_dome_step(image_step, dome_step):
     run = shoot()
     result = restore(run, "paper-2014", image_step=image_step, dome_step=dome_step)
-    assert run.truth.psnr(result.image) > run.truth.psnr(restore(run, "tv").image) - 0.7
+    assert result.history[-1].dome_error < 0.7 * result.history[0].dome_error
+    # The 2014 rule stops the slower descents before the domes are at rest.
+    assert run.truth.psnr(result.image) > run.truth.psnr(restore(run, "tv").image) - 1
 
 
 def test_graph_cut_agrees_with_primal_dual_at_the_standard_setting():
