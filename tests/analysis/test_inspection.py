@@ -36,7 +36,7 @@ def true_result(acquisition, **calibration):
         "used": np.ones(count, bool),
     }
     nominal = {"centers": acquisition.centers, "radii": np.full(count, 8.0), "sigma_c": 1.0}
-    fused = Fused(np.ones(SCENE.shape), SCENE, SIGMA, acquisition.psf)
+    fused = Fused(np.ones(SCENE.shape), SCENE, SIGMA, acquisition.psf, response=acquisition.flat)
     known = nm.Calibration(**nominal, **calibration)
     return nm.Restoration(truth.scene, SCENE > 0, columns, 1, fused, known, nm.Settings())
 
@@ -128,4 +128,4 @@ def test_drift_is_fitted_minus_nominal_and_is_magnified_to_about_a_radius():
     result = true_result(acquisition)
     drift = acquisition.truth.domes.centers - acquisition.centers
     np.testing.assert_allclose(wander(result).drift, drift)
-    assert 8 / 2.5 <= drift_magnification(result) * np.median(np.hypot(*drift.T)) <= 8.1
+    assert 8 / 2.5 <= drift_magnification(result) * np.percentile(np.hypot(*drift.T), 90) <= 8.1

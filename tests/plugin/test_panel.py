@@ -62,7 +62,7 @@ def test_the_window_stays_alive_and_cancel_works(analyst, small, held):
     timer.start(50)
     analyst.qtbot.waitUntil(lambda: len(ticks) >= 2)
     timer.stop()
-    assert runner.bar.isVisible() and runner.status.value.startswith("Round 1")
+    assert runner.bar.isVisible() and runner.status.value.startswith("Fitting")
     assert not analyst.widget.run_button.enabled
     analyst.click(runner.cancel_button)
     held.set()

@@ -63,7 +63,9 @@ def verdict(result: Restoration, k: int) -> str:
     """What became of shot k and why, in plain words."""
     flag, used = str(result.columns["flag"][k]), result.columns["used"][k]
     if not flag:
-        return "Used. Nothing is wrong with this shot."
+        if np.isnan(result.columns["chi2"][k]):
+            return "Used, but no other shot overlaps it, so it cannot be checked."
+        return "Used, and not flagged. A good fit has χ² near 1, and only noise in its residual."
     if flag == "excluded":
         return FLAGS[flag]
     fate = "Used at your request" if used else "Left out"
@@ -95,6 +97,8 @@ def compare_shot(
     model = signal + background(acquisition, result, window)
     saturation = np.inf if calibration.saturation is None else calibration.saturation
     valid = np.isfinite(data) & np.isfinite(model) & (data < saturation)
+    if result.fused.response is not None:
+        valid &= result.fused.response[window] > 0
     if calibration.bad_pixels is not None:
         bad = np.reshape(calibration.bad_pixels, (-1, 2)).astype(int)
         valid[tuple((bad[((bad >= start) & (bad < stop)).all(1)] - start).T)] = False
@@ -158,9 +162,8 @@ def _returned_light(
     if psf is not None:
         signal = blur(signal, psf)
     signal = signal[_slices(start - low, stop - low)]
-    if acquisition.flat is not None:
-        signal = signal * acquisition.flat[_slices(start, stop)] / np.nanmedian(acquisition.flat)
-    return signal
+    response = result.fused.response
+    return signal if response is None else signal * response[_slices(start, stop)]
 
 
 def _interpolate(image: np.ndarray, positions: np.ndarray, axis: int) -> np.ndarray:

@@ -37,7 +37,7 @@ def wander(result: Restoration) -> Wander:
 
 
 def drift_magnification(result: Restoration) -> int:
-    """A round factor that makes a typical drift arrow about as long as a dome's radius."""
-    typical = np.median(wander(result).distance)
+    """A round factor that makes the longer drift arrows about as long as a dome's radius."""
+    typical = np.percentile(wander(result).distance, 90)
     wanted = np.median(result.columns["radius"]) / typical if typical > 0 else 1
     return max(step for step in (1, 2, 5, 10, 20, 50, 100, 200, 500) if step <= max(wanted, 1))

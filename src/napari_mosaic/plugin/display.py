@@ -1,5 +1,6 @@
 """Putting layer data into a viewer, so that running again updates layers and adds none."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -88,14 +89,19 @@ def visible_roles(viewer: ViewerModel, study: Study) -> set[Role]:
     return shown | (study.parked or set())
 
 
+def restyle(layer: Layer, values: dict[str, Any]) -> None:
+    """Set several attributes and redraw once, where each alone would redraw the layer."""
+    with ExitStack() as quiet:
+        quiet.enter_context(layer._block_refresh())
+        for name in values.keys() & {"border_color", "border_width"}:
+            quiet.enter_context(layer.events[name].blocker())
+        for name, value in values.items():
+            setattr(layer, name, value)
+    layer.refresh(thumbnail="data" in values, extent="data" in values)
+
+
 def _update(layer: Layer, data: Any, options: dict[str, Any]) -> None:
-    # Each assignment would redraw the layer; once is enough.
-    with layer._block_refresh():
-        layer.data = data
-        for name in _LIVE:
-            if name in options:
-                setattr(layer, name, options[name])
-    layer.refresh()
+    restyle(layer, {"data": data} | {name: options[name] for name in _LIVE if name in options})
     tag: Tag = layer.metadata[METADATA_KEY]
     if isinstance(layer, Image) and _untouched(layer, tag):
         tag.limits = tuple(options["contrast_limits"])

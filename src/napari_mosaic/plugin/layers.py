@@ -22,9 +22,8 @@ from napari_mosaic.plugin.lazy import LazyStack
 from napari_mosaic.plugin.placement import Placement
 from napari_mosaic.plugin.rings import (
     RING_WIDTH,
-    color_rings,
+    ring_borders,
     ring_features,
-    ring_widths,
 )
 from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag
 from napari_mosaic.solver.restoration import Restoration, Round
@@ -159,10 +158,16 @@ def _shots(study: Study, _: Any) -> LayerData:
         data = acquisition.shots
     else:
         data = _stack(study, acquisition.frame, dtype)
-    # A spot fills little of its frame, so the limits must reach far into the bright tail.
     probes = np.unique(np.linspace(0, len(acquisition) - 1, 7).astype(int))
-    lows, highs = zip(*(display_limits(acquisition.frame(k), 0.01) for k in probes), strict=True)
+    lows, highs = zip(*(_spot_limits(acquisition.frame(k)) for k in probes), strict=True)
     return _image(data, (min(lows), max(highs)), "gray")
+
+
+def _spot_limits(frame: np.ndarray) -> tuple[float, float]:
+    """A spot fills little of its frame, so reach far into the bright tail, past hot pixels."""
+    paired = np.minimum(frame[1:], frame[:-1]) if len(frame) > 1 else frame
+    low, high = display_limits(frame, 1)
+    return low, max(high, display_limits(paired, 0.005)[1])
 
 
 def _domes(study: Study, result: Restoration) -> LayerData:
@@ -173,9 +178,8 @@ def _domes(study: Study, result: Restoration) -> LayerData:
 
 
 def _fits(study: Study, result: Restoration) -> LayerData:
-    options = ring_options(result.columns["radius"], color_rings(result, study.ring_column).colors)
-    options |= {"features": ring_features(result), "border_width": ring_widths(result)}
-    return result.fitted.centers, options, "points"
+    options = ring_options(result.columns["radius"]) | ring_borders(study)
+    return result.fitted.centers, options | {"features": ring_features(result)}, "points"
 
 
 def _tiling(study: Study, result: Restoration | None) -> LayerData:

@@ -8,10 +8,12 @@ from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_mosaic.analysis.colors import EXCLUDED_COLOR, FLAGGED_COLOR, RING_COLOR
 from napari_mosaic.analysis.wander import wander
+from napari_mosaic.plugin.study import Study
 from napari_mosaic.solver.restoration import Restoration
 
 RING_WIDTH = 0.02
-_SCALE = "plasma"
+_SELECTED_COLOR = "#00e5ff"
+_SCALE = "viridis"
 
 # Each column of the rings' features, as the widgets name it.
 COLUMN_LABELS = {
@@ -66,12 +68,21 @@ def color_rings(result: Restoration, column: str) -> Coloring:
     return Coloring(_shades(shares), ramp=_shades(np.linspace(0, 1, 16)), limits=(low, high))
 
 
-def ring_widths(result: Restoration, selected: int | None = None) -> np.ndarray:
-    """Border widths as shares of the diameter: flagged rings stand out, the selected one most."""
-    widths = np.where(result.columns["flag"] == "", RING_WIDTH, 2.5 * RING_WIDTH)
-    if selected is not None:
-        widths[selected] = 5.5 * RING_WIDTH
-    return widths
+def ring_borders(study: Study, mark_selected: bool = False) -> dict[str, np.ndarray]:
+    """Each ring's colour and width: flagged rings stand out, and the selected one most."""
+    result = study.result
+    assert result
+    colors, flagged = color_rings(result, study.ring_column).colors, result.columns["flag"] != ""
+    # Widths are shares of the diameter, but a small ring among a thousand must still be found.
+    field = max(result.image.shape) / (2 * np.median(result.columns["radius"]))
+    bold = np.clip(field / 160, 3 * RING_WIDTH, 0.25)
+    # A colour that must be read needs more than a hairline.
+    widths = np.where(flagged, bold, RING_WIDTH if study.ring_column == "flag" else 0.6 * bold)
+    if mark_selected:
+        widths[study.shot] = 2 * bold
+        if study.ring_column == "flag" and not flagged[study.shot]:
+            colors[study.shot] = transform_color(_SELECTED_COLOR)[0]
+    return {"border_color": colors, "border_width": widths}
 
 
 def _by_kind(kinds: np.ndarray, **colors: str) -> Coloring:

@@ -37,8 +37,8 @@ class Role(StrEnum):
     UNLIT = "unlit"
     DOMES = "illumination domes"
     TILING = "tiling"
-    DRIFT = "drift"
     FITS = "dome fits"
+    DRIFT = "drift"
 
 
 class Study:

@@ -175,6 +175,8 @@ class RestoreWidget(Panel):
         if holds_shots(layer) and (study_of(layer) or layer.source.path or not self.bench.study):
             self.shots.reset_choices()
             self.shots.value = layer
+            # By then this dock, if it has just opened, has taken its share of the window.
+            self.bench.painter.later("view", self.viewer.reset_view)
 
     def _after_removal(self) -> None:
         running = self.bench.running

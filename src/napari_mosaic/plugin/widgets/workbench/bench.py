@@ -214,7 +214,7 @@ class Bench:
             self._settled = study.history
         self.runner.start(
             work,
-            "Restoring again…" if mending else "Calibrating and fitting the domes…",
+            "Restoring again…" if mending else "Calibrating…",
             lambda done: self._finish(study, history, *done),
             self._advance,
             self._end,
@@ -234,16 +234,19 @@ class Bench:
             self.runner.say(state)
             return
         self.rounds.append(state.progress)
-        moved = f"the domes moved {state.progress.movement:.2g} px"
-        self.runner.say(f"Round {len(self.rounds)}: {moved}…")
+        moved = f"the domes moved {state.progress.movement:.2f} px in all"
+        # The first state is only the start.
+        count = len(self.rounds) - 1
+        self.runner.say(f"Round {count}: {moved}…" if count else "Fitting the domes…")
         # A noisy preview would hide the small change that an edit makes.
         if not self._mending:
-            self.painter.preview(self.running, state, _PREVIEWED)
+            self.painter.preview(self.running, state)
         self.progressed.emit()
 
     def _end(self) -> None:
         """However a run ends, go back to the last result; `_finish` then brings a new one."""
         study, self.running = self.running, None
+        self.painter.end_previews()
         if study:
             study.history = self._settled
             self.painter.later("end", lambda: self._tidy(study))

@@ -19,6 +19,8 @@ from napari_mosaic.solver.restoration import Progress, Restoration
 
 # More dots than this hide each other, and only slow the plot.
 _MOST_DOTS = 3000
+# These fall by orders of magnitude, so their axes are logarithmic.
+_FALLING = ("energy", "movement")
 
 
 class Convergence:
@@ -35,7 +37,7 @@ class Convergence:
             (self.truth_figure, {"dome_error": "‖θ − θ*‖ (px)", "psnr": "PSNR (dB)"}),
         ):
             for column, (name, title) in enumerate(titles.items()):
-                plot = figure.add_plot(column, title, whole_steps=True)
+                plot = figure.add_plot(column, title, whole_steps=True, decades=name in _FALLING)
                 self.curves[name] = (line(plot), dots(plot, MODEL_COLOR, 4))
 
     def show(self, rounds: Sequence[Progress]) -> None:
@@ -43,11 +45,14 @@ class Convergence:
         self.caption.value = f"By round. Energy: {rounds[-1].energy_name}." if rounds else ""
         for name, items in self.curves.items():
             values = np.array([getattr(state, name) for state in rounds], float)
+            if name == "energy":
+                # Its changes are tiny beside its size.
+                values -= np.min(values, initial=np.inf, where=np.isfinite(values))
+            if name in _FALLING:
+                values = np.log10(np.where(values > 0, values, np.nan))
             known = np.flatnonzero(np.isfinite(values))
-            # The energy's changes are tiny beside its size.
-            least = values[known].min() if name == "energy" and known.size else 0
             for item in items:
-                item.setData(known + 1, values[known] - least)
+                item.setData(known, values[known])
 
 
 class WanderChart:

@@ -14,6 +14,9 @@ from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets.runner import Runner
 from napari_mosaic.solver.restoration import Round
 
+# Drawing takes the interpreter from the solver, so rounds quicker than this share a frame.
+_PREVIEW_MS = 120
+
 
 class Painter:
     """Makes layer data in a thread, and changes one layer in each turn of the event loop.
@@ -33,6 +36,10 @@ class Painter:
         self._timer = QTimer(self.runner.native)
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self._next_task)
+        self._round: tuple[Study, Round] | None = None
+        self._round_timer = QTimer(self.runner.native)
+        self._round_timer.setSingleShot(True)
+        self._round_timer.timeout.connect(self._show_round)
 
     @property
     def idle(self) -> bool:
@@ -63,12 +70,14 @@ class Painter:
         self._forget(study, role)
         self._put(study, role, layer_data(study, role))
 
-    def preview(self, study: Study, state: Round, roles: tuple[Role, ...]) -> None:
-        def put(role: Role) -> None:
-            self._put(study, role, round_layers(study, state)[role])
+    def preview(self, study: Study, state: Round) -> None:
+        """Show a round soon, unless a later one comes first."""
+        self._round = study, state
+        if not self._round_timer.isActive():
+            self._round_timer.start(_PREVIEW_MS)
 
-        for role in roles:
-            self.later((study, role), partial(put, role))
+    def end_previews(self) -> None:
+        self._round = None
 
     def erase(self, study: Study, *roles: Role) -> None:
         for role in roles:
@@ -83,6 +92,13 @@ class Painter:
     def stop(self) -> None:
         self.runner.abandon()
         self._tasks.clear()
+        self.end_previews()
+
+    def _show_round(self) -> None:
+        if self._round:
+            study, state = self._round
+            for role, data in round_layers(study, state).items():
+                self.later((study, role), partial(self._put, study, role, data))
 
     def _forget(self, study: Study, role: Role) -> None:
         self._wanted.pop((study, role), None)

@@ -1,5 +1,6 @@
 """Small, still plots in the viewer's theme."""
 
+import math
 from typing import Any
 
 import napari
@@ -15,7 +16,18 @@ class _CountingAxis(pg.AxisItem):
     """An axis with no tick between two whole numbers."""
 
     def tickSpacing(self, minVal: float, maxVal: float, size: float) -> list[tuple[float, float]]:
-        return [(max(1, round((maxVal - minVal) / 6)), 0)]
+        return [(max(1, math.ceil(25 * (maxVal - minVal) / max(size, 1))), 0)]
+
+
+class _DecadeAxis(pg.AxisItem):
+    """An axis for logarithms, labelled with the numbers themselves."""
+
+    def tickSpacing(self, minVal: float, maxVal: float, size: float) -> list[tuple[float, float]]:
+        span = maxVal - minVal
+        return [(math.ceil(span / 4) if span > 1.5 else span / 3 or 1, 0)]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        return [f"{float(f'{10.0 ** min(value, 300):.1e}'):g}" for value in values]
 
 
 class Figure(pg.GraphicsLayoutWidget):
@@ -33,10 +45,16 @@ class Figure(pg.GraphicsLayoutWidget):
         self._font.setPointSize(7)
 
     def add_plot(
-        self, column: int, title: str, axes: bool = True, whole_steps: bool = False
+        self,
+        column: int,
+        title: str,
+        axes: bool = True,
+        whole_steps: bool = False,
+        decades: bool = False,
     ) -> pg.PlotItem:
         bottom = (_CountingAxis if whole_steps else pg.AxisItem)("bottom")
-        plot = self.addPlot(0, column, enableMenu=False, axisItems={"bottom": bottom})
+        left = (_DecadeAxis if decades else pg.AxisItem)("left")
+        plot = self.addPlot(0, column, enableMenu=False, axisItems={"bottom": bottom, "left": left})
         plot.setMouseEnabled(False, False)
         plot.hideButtons()
         for side in ("left", "bottom"):

@@ -8,7 +8,8 @@ import numpy as np
 from napari.layers import Points
 from psygnal import Signal
 
-from napari_mosaic.plugin.rings import ring_widths
+from napari_mosaic.plugin.display import restyle
+from napari_mosaic.plugin.rings import ring_borders
 from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets.panel import Panel
 from napari_mosaic.plugin.widgets.workbench.bench import Bench
@@ -111,6 +112,7 @@ class Pointer:
             dims.set_point(dims.ndim - 3, axis.translate + study.shot * axis.scale)
         if self._highlighting:
             self._mark_ring()
+            self._bring_into_view()
 
     def _after_drawing(self, study: Study, role: Role) -> None:
         if role is Role.FITS and self._highlighting:
@@ -122,9 +124,18 @@ class Pointer:
     def _mark_ring(self) -> None:
         rings, study = self.rings, self.bench.study
         if rings is not None and study and study.result and len(rings.data) == len(study.opened):
-            widths = ring_widths(study.result, study.shot if self._highlighting else None)
-            if not np.array_equal(widths, rings.border_width):
-                rings.border_width = widths
+            borders = ring_borders(study, self._highlighting)
+            if not np.array_equal(borders["border_width"], rings.border_width):
+                restyle(rings, borders)
+
+    def _bring_into_view(self) -> None:
+        """When zoomed in, follow the selection to a ring that lies outside the view."""
+        rings, study, camera = self.rings, self.bench.study, self.viewer.scene.camera
+        if rings is not None and study and study.result and self.viewer.dims.ndisplay == 2:
+            center = np.array(rings.data_to_world(study.result.fitted.centers[study.shot]))
+            half = np.array(self.viewer.canvas.size) / camera.zoom / 2
+            if (np.abs(center - camera.center[-2:]) > half).any():
+                camera.center = tuple(center)
 
     def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
         pressed, position, left = np.array(event.pos), event.position, event.button == 1
