@@ -105,7 +105,7 @@ def test_report_uses_a_saved_result_unless_asked_for_another(cli, simulate, monk
 
 def test_reproduce_runs_a_named_experiment(cli):
     assert "index" in cli("reproduce 2012-tables1-2 -o out").out
-    assert Path("out/index.md").exists()
+    assert Path("out/index.html").exists()
 
 
 def test_watch_writes_each_mosaic_and_names_the_unfinished_one(cli, simulate):
