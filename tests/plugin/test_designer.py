@@ -18,7 +18,9 @@ def click(qtbot, button):
 
 
 @pytest.fixture
-def designer(qtbot):
+def designer(qtbot, monkeypatch):
+    """On a viewer without a window, which is much quicker to make."""
+    monkeypatch.setattr(DesignerWidget, "_claim_gl_context", lambda _: None)
     widget = DesignerWidget(ViewerModel())
     yield widget
     widget.on_close.close()

@@ -20,7 +20,9 @@ SCENE = np.random.default_rng(0).random((48, 64))
 
 
 @pytest.fixture
-def widget(qtbot):
+def widget(qtbot, monkeypatch):
+    """On a viewer without a window, which is much quicker to make."""
+    monkeypatch.setattr(SimulateWidget, "_claim_gl_context", lambda _: None)
     widget = SimulateWidget(ViewerModel())
     widget.viewer.add_image(SCENE, name="scene")
     yield widget

@@ -148,7 +148,8 @@ class TilingPlan:
             block = self._light[0][part] @ across
             i, j = np.unravel_index(block.argmin(), block.shape)
             weight, row, col = min((weight, row, col), (block[i, j], part[i], cols[j]))
-        return (int(row), int(col)), math.sqrt(weight)
+        # A plan is its own mirror image; naming the left twin keeps the point from jumping.
+        return (int(row), int(min(col, self.shape[1] - 1 - col))), math.sqrt(weight)
 
     @cached_property
     def median_coverage(self) -> float:

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image
+from napari.utils import Colormap
 
+from napari_mosaic.analysis.colors import UNLIT_COLOR
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.plugin.layers import display_limits
 from napari_mosaic.plugin.lazy import LazyStack
@@ -19,6 +21,8 @@ from napari_mosaic.plugin.study import AID_KEY
 if TYPE_CHECKING:
     from napari_mosaic.batch.stream import RestoredMosaic
 
+_AXES = ("mosaic", "-2", "-1")
+
 
 class Movie:
     """Frames in a temporary file. One thread may append while others read.
@@ -26,7 +30,7 @@ class Movie:
     Attributes
     ----------
     first, limits
-        The first mosaic that restored, which fixes the field, and a contrast that suits it.
+        The first mosaic that restored, which fixes the field, and a contrast that suits them all.
     errors
         Why each failed mosaic failed, by frame. Such a frame keeps its place in time, as NaN.
     inputs
@@ -48,27 +52,34 @@ class Movie:
 
     def append(self, mosaic: "RestoredMosaic") -> None:
         result, acquisition, error = mosaic.result, mosaic.acquisition, mosaic.error
-        if result and self.first is None:
-            self.limits = display_limits(result.image[result.lit])
-            self.first = acquisition
+        if result:
+            low, high = display_limits(result.image[result.lit])
+            known = self.limits if self.first else (low, high)
+            self.limits = min(low, known[0]), max(high, known[1])
+            self.first = self.first or acquisition
         if result and self.first and result.image.shape != self.first.shape:
             error = f"{mosaic.source}: its field is not of the first mosaic's size"
         with self._lock:
-            if error or self.first is None:
+            if error or result is None:
                 self.errors[len(self)] = error
                 self._offsets.append(None)
                 return
             offset = self._file.seek(0, 2)
-            self._file.write(mosaic.frame(self.first.shape).tobytes())
+            self._file.write(mosaic.frame(result.image.shape).tobytes())
+            self._file.write(np.packbits(~result.lit).tobytes())
             self._offsets.append(offset)
 
-    def frame(self, index: int) -> np.ndarray:
+    def frame(self, index: int, mark_unlit: bool = False) -> np.ndarray:
+        """The frame as it is exported; with `mark_unlit`, NaN wherever nothing was measured."""
         assert self.first
         frame = np.full(self.first.shape, np.nan, np.float32)
         if (offset := self._offsets[index]) is not None:
             with self._lock:
                 self._file.seek(offset)
                 self._file.readinto(frame.data)
+                bits = np.frombuffer(self._file.read((frame.size + 7) // 8), np.uint8)
+            if mark_unlit:
+                frame.flat[np.unpackbits(bits, count=frame.size).view(bool)] = np.nan
         return frame
 
 
@@ -79,6 +90,7 @@ class MovieLayer:
         self.movie = movie
         self.layer: Image | None = None
         self._viewer, self._source = viewer, source
+        self._limits = movie.limits
 
     @property
     def shown(self) -> bool:
@@ -109,6 +121,7 @@ class MovieLayer:
         if self.layer is None:
             options = self._options(first)
             self.layer = Image(self._data(first, count, len(options["scale"])), **options)
+            self._limits = options["contrast_limits"]
             self._viewer.add_layer(self.layer)
             self.index = count - 1 if follow else 0
             if self._source:
@@ -118,6 +131,9 @@ class MovieLayer:
         self.layer.data = self._data(first, count, self.layer.ndim)
         if follow:
             self.index = count - 1
+        # The contrast follows the movie until the user sets one.
+        if np.allclose(self.layer.contrast_limits, self._limits, rtol=1e-4, atol=0):
+            self._limits = self.layer.contrast_limits = self.movie.limits
 
     def remove(self) -> None:
         if self.shown:
@@ -125,19 +141,22 @@ class MovieLayer:
 
     def _data(self, first: Acquisition, count: int, ndim: int) -> LazyStack:
         movie, shape = self.movie, (1,) * (ndim - 3) + first.shape
-        return LazyStack(lambda t: movie.frame(t).reshape(shape), (count, *shape), np.float32)
+        return LazyStack(
+            lambda t: movie.frame(t, mark_unlit=True).reshape(shape), (count, *shape), np.float32
+        )
 
     def _options(self, first: Acquisition) -> dict[str, Any]:
         options = {
             "name": "restored recording",
             "metadata": {AID_KEY: "recording"},
             "contrast_limits": self.movie.limits,
+            "colormap": Colormap(["black", "white"], name="gray, unlit", nan_color=UNLIT_COLOR),
             "rgb": False,
             "multiscale": False,
         }
         source = self._source
         if source is None:
-            return options | Placement.of_acquisition(first).options(3)
+            return options | Placement.of_acquisition(first).options(3) | {"axis_labels": _AXES}
         # How many of the source's steps one frame spans, along each slider.
         spans = np.array(source.level_shapes[0][:-2], float)
         spans[0] = len(first) / spans[1:].prod()

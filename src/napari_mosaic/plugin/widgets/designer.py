@@ -8,6 +8,7 @@ from qtpy.QtCore import QTimer
 from napari_mosaic.analysis.fewest_shots import WANTED_COVERAGE, fewest_shots
 from napari_mosaic.analysis.tiling_plan import (
     MAX_DOMES_A_SIDE,
+    PULSE_RATE,
     TilingPlan,
     predicted_noise,
 )
@@ -23,7 +24,6 @@ from napari_mosaic.plugin.widgets.memory import remember
 from napari_mosaic.plugin.widgets.panel import Panel, Scroller
 from napari_mosaic.plugin.widgets.shared_controls import (
     controls_of,
-    pulse_rate_box,
     radius_box,
     sigma_box,
 )
@@ -119,7 +119,10 @@ class DesignerWidget(Panel):
         self._suggestion = forms.column(
             forms.text("Suggestion", "heading"), forms.Form(self.wanted, self.suggest_button)
         )
-        self.sigma, self.pulse_rate = sigma_box(), pulse_rate_box()
+        self.sigma = sigma_box()
+        self.pulse_rate = forms.number(
+            "Pulse rate (Hz)", "The shots that the laser fires in a second", PULSE_RATE, 1, 1e8, 1
+        )
         self.show_coverage = forms.tick("Coverage map", "Draw the light that each pixel gets", True)
         self.show_rings = forms.tick("Rings", "Draw each dome as a ring of radius w", True)
         self._more = forms.Section(

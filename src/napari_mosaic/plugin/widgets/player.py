@@ -4,8 +4,8 @@ from qtpy.QtCore import QElapsedTimer, Qt, QTimer
 
 from napari_mosaic.plugin.movie import MovieLayer
 from napari_mosaic.plugin.widgets import forms
-from napari_mosaic.plugin.widgets.shared_controls import pulse_rate_box
 
+FRAME_RATE = 10.0  # Hz, the papers' instrument
 _SCREEN_RATE = 60
 
 
@@ -16,25 +16,25 @@ class Player:
         self._view: MovieLayer | None = None
         self._clock = QElapsedTimer()
         self._start = self._shown = 0
-        self.pulse_rate = pulse_rate_box()
-        self.speed = forms.text(style="hint")
+        self.frame_rate = forms.number(
+            "Frame rate (mosaics/s)",
+            "The rate at which the instrument completed mosaics, and at which they are played",
+            FRAME_RATE,
+            0.1,
+            10_000,
+            0.1,
+        )
         self.button = forms.button(
             "Play", "Move the time slider at the speed at which the mosaics were shot", self._toggle
         )
         self._timer = QTimer(self.button.native)
         self._timer.setTimerType(Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(self._advance)
-        self.pulse_rate.changed.connect(self._set_speed)
+        self.frame_rate.changed.connect(self._set_speed)
 
     @property
     def playing(self) -> bool:
         return self._timer.isActive()
-
-    @property
-    def frame_rate(self) -> float:
-        """Mosaics a second, at one shot a pulse."""
-        assert self._view and self._view.movie.first
-        return self.pulse_rate.value / len(self._view.movie.first)
 
     def load(self, view: MovieLayer | None) -> None:
         """Play this from now on; None is for nothing to play."""
@@ -62,9 +62,9 @@ class Player:
 
     def _set_speed(self) -> None:
         if self._view:
-            self.speed.value = f"Plays at {self.frame_rate:.4g} mosaics/s, as it was shot."
             # Ticking twice a frame keeps the steps even.
-            self._timer.setInterval(round(1000 / min(max(2 * self.frame_rate, 10), _SCREEN_RATE)))
+            ticks = min(max(2 * self.frame_rate.value, 10), _SCREEN_RATE)
+            self._timer.setInterval(round(1000 / ticks))
             self._restart(self._view.index)
 
     def _restart(self, index: int) -> None:
@@ -78,5 +78,5 @@ class Player:
             return
         if view.index != self._shown:  # The user moved the slider.
             self._restart(view.index)
-        played = int(self._clock.elapsed() / 1000 * self.frame_rate)
+        played = int(self._clock.elapsed() / 1000 * self.frame_rate.value)
         view.index = self._shown = (self._start + played) % view.length

@@ -52,8 +52,7 @@ class RecordingWidget(Panel):
             forms.text("Movie", "heading"),
             self.summary,
             self.failures,
-            forms.Form(self.player.pulse_rate),
-            self.player.speed,
+            forms.Form(self.player.frame_rate),
             forms.row(self.player.button, self.export_button),
             self.exporter,
         )
@@ -73,7 +72,7 @@ class RecordingWidget(Panel):
             source=self.source,
             shots_per_mosaic=self.shots_per_mosaic,
             method=self.method,
-            pulse_rate=self.player.pulse_rate,
+            frame_rate=self.player.frame_rate,
         )
         for signal in (self.source.changed, self.layer.changed, self.viewer.layers.events.removed):
             self.listen(signal, self._follow)
@@ -156,7 +155,7 @@ class RecordingWidget(Panel):
         notes = movie.first.notes if movie.first else ()
         self.summary.value = "\n".join([f"Mosaics restored: {restored:,}.", *notes])
         latest = [f"Frame {t}: {error}" for t, error in list(errors.items())[-_ERRORS_SHOWN:]]
-        self.failures.value = "\n".join([f"Failed, and left blank: {len(errors):,}.", *latest])
+        self.failures.value = "\n".join([f"Failed, and shown in purple: {len(errors):,}.", *latest])
         self.failures.native.setVisible(bool(errors))
 
     def _run(self, array: str | None = None) -> None:

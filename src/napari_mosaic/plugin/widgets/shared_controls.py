@@ -4,7 +4,6 @@ from typing import Any
 
 from magicgui.widgets import CheckBox, ComboBox, FloatSpinBox, SpinBox
 
-from napari_mosaic.analysis.tiling_plan import PULSE_RATE
 from napari_mosaic.model import bench
 from napari_mosaic.model.limits import MAX_FIELD_SIDE
 from napari_mosaic.plugin.widgets import forms
@@ -21,11 +20,6 @@ def radius_box() -> FloatSpinBox:
 def sigma_box() -> FloatSpinBox:
     tooltip = "The thermal noise of one shot, where the scene's white under a dome's centre is 1"
     return forms.number("Noise σ (white = 1)", tooltip, bench.SIGMA, 0, 10, 0.001)
-
-
-def pulse_rate_box() -> FloatSpinBox:
-    tooltip = "The shots that the laser fires in a second"
-    return forms.number("Pulse rate (Hz)", tooltip, PULSE_RATE, 1, 1e8, 1)
 
 
 def controls_of(owner: object) -> dict[str, Any]:
