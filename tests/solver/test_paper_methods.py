@@ -86,6 +86,12 @@ def test_energy_never_rises(method, bench):
     assert history[-1].dome_error < 0.8 * history[0].dome_error
 
 
+@pytest.mark.parametrize("method", ["paper-2012", "paper-2014"])
+def test_pinned_radii_do_not_hold_the_centres_back(method):
+    history = restore(shoot(sigma_w=0), method).history
+    assert history[-1].dome_error < 0.5 * history[0].dome_error
+
+
 @pytest.mark.parametrize("dome_step", DOME_STEPS)
 @pytest.mark.parametrize("image_step", IMAGE_STEPS)
 def test_any_image_step_goes_with_any_dome_step(image_step, dome_step):

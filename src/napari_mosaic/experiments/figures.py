@@ -12,6 +12,7 @@ from napari_mosaic.model.acquisition import Acquisition
 
 Panel = tuple[str, np.ndarray]
 
+_STRETCH = (0.1, 99.9)
 _PICTURE_INCHES = 2.6
 _PLOT_INCHES = (4.6, 3.3)
 
@@ -46,7 +47,9 @@ def plain(text: str) -> str:
 
 
 def shots_panel(acquisition: Acquisition, title: str = "maximum over shots") -> Panel:
-    return title, maximum_of_shots(acquisition)
+    """The maximum over shots, stretched, because in strong noise it is above 1 everywhere."""
+    composite = maximum_of_shots(acquisition)
+    return title, np.interp(composite, np.percentile(composite, _STRETCH), (0, 1))
 
 
 def domes_panel(acquisition: Acquisition, title: str = "maximum over domes") -> Panel:

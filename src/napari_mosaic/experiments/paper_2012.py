@@ -94,7 +94,8 @@ def convergence(study: Study) -> Outcome:
     plots = dict(zip(NOISE_LEVELS, grid.flat, strict=True))
     rows = []
     for sigma, name in study.steps(product(NOISE_LEVELS, study.scenes)):
-        errors = [step.dome_error for step in study.once(_as_published, name, sigma).history]
+        history = study.once(_as_published, name, sigma).history
+        errors = np.array([step.dome_error for step in history])
         plots[sigma].plot(errors)
         rows.append(
             {
@@ -102,7 +103,7 @@ def convergence(study: Study) -> Outcome:
                 "scene": name,
                 "dome steps": len(errors) - 1,
                 "first ‖θ - θ*‖ (px)": errors[0],
-                "least (px)": min(errors),
+                "least (px)": errors.min(),
                 "last (px)": errors[-1],
             }
         )

@@ -30,7 +30,7 @@ def acquisition_process(study: Study) -> Outcome:
 
 def tilings(study: Study) -> Outcome:
     (shown,) = study.pick("barbara", skip=1)
-    rows = {name: {"scene": name} for name in study.scenes}
+    rows: dict[str, dict[str, object]] = {name: {"scene": name} for name in study.scenes}
     sheet = []
     for tiling, name in study.steps(product(TILINGS, study.scenes)):
         run = study.shoot(name, tiling, 0, _FIG_2_RADIUS, _TINY, _TINY, _TINY)

@@ -90,4 +90,4 @@ def fit_to(scene: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     # Averaging over each new pixel is what a coarser sensor would do.
     method = Image.Resampling.BOX if shrinking else Image.Resampling.BICUBIC
     fitted = ImageOps.fit(Image.fromarray(scene.astype(np.float32)), shape[::-1], method)
-    return np.clip(fitted, scene.min(), scene.max())
+    return np.clip(np.asarray(fitted), scene.min(), scene.max())

@@ -1,7 +1,10 @@
 """The papers' dome step: a descent on F, pixel by pixel, with the image held."""
 
+from collections import deque
+
 import numpy as np
 
+from napari_mosaic.model.bench import SIGMA_W
 from napari_mosaic.solver import descent
 from napari_mosaic.solver.detail import Detail
 from napari_mosaic.solver.dome_objective import DomeObjective, Samples
@@ -38,13 +41,24 @@ class PaperStep:
         if self._at_rest or self._round >= _MOST_ROUNDS:
             return False
         before, tolerance = problem.domes, descent.tolerance(self._round, len(problem.theta))
-        optimiser = descent.OPTIMISERS[self._steps.dome_step]
-        for theta, _ in optimiser(self._objective, problem.theta[:, :3].copy(), tolerance):
-            problem.theta[:, :3] = theta
+        problem.theta[:, :3] = self._descend(problem.theta[:, :3].copy(), tolerance)
         self._at_rest = self._steps.stop == "domes" and descent.domes_at_rest(before, problem.domes)
         self._round += 1
         self.detail = self._fuse()
         return True
+
+    def _descend(self, start: np.ndarray, tolerance: float) -> np.ndarray:
+        # A prior tighter than any of the papers' would shrink every step until the descent
+        # stopped where it began, so such a parameter is measured in a smaller unit.
+        units = np.minimum(np.sqrt(self.problem.prior.variances[:3]) / SIGMA_W, 1)
+
+        def objective(move: np.ndarray) -> tuple[float, np.ndarray]:
+            energy, gradient = self._objective(start + units * move)
+            return energy, units * gradient
+
+        optimiser = descent.OPTIMISERS[self._steps.dome_step]
+        move, _ = deque(optimiser(objective, np.zeros_like(start), tolerance), 1).pop()
+        return start + units * move
 
     def _fuse(self) -> Detail:
         """The maps under the dome step's own weights, so that both steps descend the same F."""
