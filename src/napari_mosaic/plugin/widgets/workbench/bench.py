@@ -3,7 +3,7 @@
 import gc
 import time
 from collections.abc import Callable, Generator
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from napari.components import ViewerModel
@@ -20,6 +20,7 @@ from napari_mosaic.plugin.layers import CALM, STANDARD, UNCHANGING
 from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets.runner import Runner
 from napari_mosaic.plugin.widgets.workbench.painter import Painter
+from napari_mosaic.plugin.widgets.workbench.smoother import Smoother, with_smoothing
 from napari_mosaic.plugin.widgets.workbench.wording import outcome
 from napari_mosaic.solver.restoration import Progress, Restoration, Round
 from napari_mosaic.solver.settings import Settings
@@ -46,10 +47,10 @@ class Bench:
         self.rounds: list[Progress] = []
         self._mending = False
         self._settled = History()
-        self._smoother = Runner()
+        self._smoother = Smoother(self.painter)
+        self._smoother.rested.connect(self._after_smoothing)
         self._thaw = QTimer(runner.native)
         self._thaw.timeout.connect(self._thaw_when_idle)
-        self._next_smoothing: tuple[Study, float | None] | None = None
 
     @property
     def result(self) -> Restoration | None:
@@ -71,12 +72,12 @@ class Bench:
             self.running.history = self._settled
         self.running = None
         self.painter.stop()
-        self._smoother.abandon()
+        self._smoother.stop()
         gc.unfreeze()
 
     def drop_previews(self) -> None:
         """Put the last result back in place of what an unfinished run has drawn."""
-        if study := self.running:
+        if not self.idle and (study := self.running or self.study):
             for role in layers_of(self.viewer.layers, study).keys() & _PREVIEWED:
                 if study.result:
                     self.painter.draw_now(study, role)
@@ -130,11 +131,9 @@ class Bench:
             self._rerun(self.study, self.study.history.go(by))
 
     def smooth(self, smoothing: float | None) -> None:
-        """Redraw the estimate with total variation. Only the latest of several requests counts."""
+        """Redraw the estimate with total variation."""
         if self.study and self.result and not self.runner.busy:
-            self._next_smoothing = (self.study, smoothing)
-            if not self._smoother.busy:
-                self._smooth_next()
+            self._smoother.request(self.study, smoothing)
 
     def find_best_smoothing(self) -> None:
         """Search for the smoothing that comes closest to a simulation's truth."""
@@ -144,13 +143,10 @@ class Bench:
         def work() -> float:
             from napari_mosaic.solver.tuning import best_beta
 
-            settings = _with_smoothing(result.settings, None)
+            settings = with_smoothing(result.settings, None)
             return best_beta(study.acquisition, settings, pilot=result).smoothing
 
-        def show(smoothing: float) -> None:
-            self._next_smoothing = (study, smoothing)
-            self._smooth_next()
-
+        show = partial(self._smoother.request, study)
         self.runner.start(work, "Searching by golden section…", show, on_end=self.changed.emit)
         self.changed.emit()
 
@@ -204,7 +200,7 @@ class Bench:
                 yield state
             raise RuntimeError("The solver stopped without a result")
 
-        self._smoother.cancel()
+        self._smoother.stop()
         # A full garbage collection of napari stops every thread for a fifth of a second, and
         # loading the solver sets off several. While a run lasts, they skip what was there before.
         gc.freeze()
@@ -270,7 +266,7 @@ class Bench:
         first = study.result is None
         study.acquisition, study.result = acquisition, result
         study.history = history.with_fit(result.fitted)
-        self.runner.say(outcome(result, seconds))
+        self._say_outcome(study, seconds)
         self.painter.later("end", self.changed.emit)
         if first:
             study.shot = int(worst_first(result)[0])
@@ -279,40 +275,12 @@ class Bench:
         added = (*_PREVIEWED, *STANDARD[1:])
         self.redraw(study, *added[:1] if self._mending else added)
 
-    def _smooth_next(self) -> None:
-        assert self._next_smoothing
-        (study, smoothing), self._next_smoothing = self._next_smoothing, None
-        result = study.result
-        assert result
+    def _say_outcome(self, study: Study, seconds: float | None = None) -> None:
+        assert study.result
+        whose = "" if study is self.study else f"{study.name}: "
+        self.runner.say(whose + outcome(study.result, seconds))
 
-        def work() -> Restoration:
-            from napari_mosaic.solver.restore import resmooth
-
-            return resmooth(result, _with_smoothing(result.settings, smoothing))
-
-        def show(smoothed: Restoration) -> None:
-            study.result = smoothed
-            if self._next_smoothing:
-                self._smooth_next()
-            self.painter.draw_now(study, Role.ESTIMATE)
-            self.runner.say(outcome(smoothed))
-            if not self._smoother.busy:
-                # The rings and the tiling have not moved.
-                present = layers_of(self.viewer.layers, study).keys()
-                stale = present & {Role.ERROR, Role.UNCERTAINTY, Role.RESIDUALS}
-                self.painter.draw(study, dict.fromkeys(stale, True))
-                self.changed.emit()
-
-        self._smoother.start(work, "", show)
-
-
-def _with_smoothing(settings: Settings, smoothing: float | None) -> Settings:
-    """The learned denoiser has no smoothing, so the slider turns to total variation."""
-    learned = settings.steps.image_step == "learned"
-    return replace(
-        settings,
-        method="tv" if settings.method_name == "learned" else settings.method_name,
-        image_step=None if learned else settings.image_step,
-        beta=None,
-        smoothing=smoothing,
-    )
+    def _after_smoothing(self, study: Study) -> None:
+        if not self.runner.busy:
+            self._say_outcome(study)
+        self.changed.emit()
