@@ -9,6 +9,8 @@ from torch.nn import functional
 
 PATCH = 128
 CELL = 832
+# The share of patches that show faint targets on smooth ground, which photographs seldom do.
+SMOOTH_SHARE = 0.14
 REDUCTIONS = {1.0: 0.5, 1.4: 0.22, 2.0: 0.18, 3.0: 0.1}
 
 
@@ -55,7 +57,7 @@ def spots(count, most, low, high, heights):
         offset = (axis - torch.where(aligned, first.round(), first) - (side - 1) / 2).abs()
         box = (side / 2 + 0.5 - offset).clamp(0, 1)
         profiles.append(torch.where(boxed, box, torch.exp(-2.5 * (offset / side) ** 2)))
-    present = torch.rand(shape) < log_uniform(count, 0.04, 1)
+    present = torch.rand(shape) < log_uniform(count, 0.15, 1)
     return (profiles[0] * heights * present).mT @ profiles[1]
 
 
@@ -115,14 +117,14 @@ def scenes(atlas: Atlas, sigma):
     scene = torch.lerp(scene, stretched, uniform(count) * chance(count, 0.5))
     scene = torch.where(chance(count, 0.1), blur(scene, log_uniform(count, 0.4, 1.3)), scene)
 
-    smooth = chance(count, 0.12)
+    smooth = chance(count, SMOOTH_SHARE)
     ground = blur(scene, log_uniform(count, 1.5, 12))
     ground = torch.lerp(ground.mean((2, 3), True), ground, uniform(count, -0.6, 2).clamp(0, 1))
     scene = torch.where(smooth, ground, scene)
     heights = sigma * (0.8 + 3 * torch.rand(count, 1, 64, 1) ** 1.5)
     heights = heights * torch.where(torch.rand_like(heights) < 0.8, 1, -1)
-    targets = spots(count, 64, 1.8, 4.5, heights)
-    scene = scene + targets * torch.where(smooth, chance(count, 0.75), chance(count, 0.04))
+    targets = spots(count, 64, 2, 4, heights)
+    scene = scene + targets * torch.where(smooth, chance(count, 0.9), chance(count, 0.04))
 
     glints = spots(count, 24, 0.8, 8, 100 ** torch.rand(count, 1, 24, 1) * 0.6)
     scene = torch.where(chance(count, 0.05), scene**3, scene) + glints * chance(count, 0.05)

@@ -64,6 +64,8 @@ def stepper(network, batch, rate, decay):
         value = measure(network, *batch)
         value.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+        for weight in network.parameters():
+            weight.grad.nan_to_num_(0, 0, 0)
         adam_rate.copy_(rate / 8)
         muon.step()
         adam.step()

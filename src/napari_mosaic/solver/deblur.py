@@ -12,16 +12,19 @@ from napari_mosaic.solver import learned
 from napari_mosaic.solver.fused import Fused
 from napari_mosaic.solver.network import STRIDE
 
+# These constants were chosen on the held-out training photographs.
 _CONJUGATE_STEPS = 6
 _TV_ROUNDS = 14
-_TV_COUPLING = 0.15
+_TV_COUPLING = 0.06
 _RELAXATION = 1.7
-_TV_EXPONENT = 1.0
-_LEARNED_ROUNDS = 6
-_LEARNED_COUPLING = 0.23
-_FIRST = 1.0
-_FIRST2 = 3.0
-_LAST = 1.0
+# The best β under blur is ‖h‖ to this power, a line in log(spread/noise), times the sharp one.
+_BETA_POWER = (0.48, 0.28)
+_LEARNED_ROUNDS = 5
+_FIRST_COUPLING = 0.5
+_LAST_COUPLING = 0.3
+_CORRECTION_DAMPING = 0.1
+_HIDDEN_ERROR = 0.85
+_DETAIL_ERROR = 0.9
 
 
 class BlurredData:
@@ -40,7 +43,7 @@ class BlurredData:
             slice(before, before + length)
             for (before, _), length in zip(margins, fused.weight.shape, strict=True)
         )
-        self.sigma = fused.sigma
+        self.sigma, self.sharpness = fused.sigma, _sharpness(kernel)
         self.weight = np.pad(fused.weight, margins)
         wrapped = np.zeros(self.weight.shape, np.float32)
         wrapped[tuple(map(slice, kernel.shape))] = kernel
@@ -55,6 +58,13 @@ class BlurredData:
 
     def blurred(self, image: np.ndarray) -> np.ndarray:
         return self._filter(image, self._transfer)
+
+    def sharpened(self, image: np.ndarray, damping: float) -> np.ndarray:
+        return self._filter(image, self._inverse(damping))
+
+    def noise_gain(self, damping: float) -> float:
+        """How much `sharpened` raises the noise, near the frequencies where it raises it most."""
+        return float(np.mean(np.abs(self._inverse(damping)).astype(float) ** 16) ** (1 / 16))
 
     def nearest(self, target: np.ndarray, coupling: float, start: np.ndarray) -> np.ndarray:
         """Minimise the data term plus Σ coupling·metric·(u - target)²/2σ², from `start`."""
@@ -83,9 +93,20 @@ class BlurredData:
         weight = np.float32(share) * self.metric
         return Fused(weight, weight * image, self.sigma)
 
+    def _inverse(self, damping: float) -> np.ndarray:
+        return self._transfer.conj() / (np.abs(self._transfer) ** 2 + np.float32(damping))
+
     @staticmethod
     def _filter(image: np.ndarray, transfer: np.ndarray) -> np.ndarray:
         return fft.irfft2(fft.rfft2(image) * transfer, image.shape)
+
+
+def beta_share(fused: Fused) -> float:
+    """How much of the β that suits B/W as it stands to use when its blur is undone."""
+    assert fused.psf is not None
+    scene = learned.contrast(fused)
+    power = _BETA_POWER[0] + _BETA_POWER[1] * np.log(np.clip(scene.spread / scene.noise, 1, 200))
+    return float(_sharpness(as_kernel(fused.psf)) ** power)
 
 
 def deblur_tv(fused: Fused, beta: float) -> np.ndarray:
@@ -104,14 +125,37 @@ def deblur_tv(fused: Fused, beta: float) -> np.ndarray:
 
 
 def deblur_learned(fused: Fused) -> learned.Posterior:
-    """Half-quadratic splitting, in which the network removes less noise each round."""
+    """Half-quadratic splitting for the fine detail; the plain image step for the rest.
+
+    The network knows the noise of B/W exactly, and that of a sharpened image only roughly. So
+    whatever the blur lets through is taken from its estimate of the blurred scene.
+    """
     data, scene = BlurredData(fused), learned.contrast(fused)
+    last = _LAST_COUPLING * (1.01 - data.sharpness)
+    first = np.clip(
+        _FIRST_COUPLING * (scene.noise / max(scene.spread, scene.noise)) ** 2, 1e-5, last / 3
+    )
     image = sharp = data.start
-    first = max(_FIRST * scene.spread / scene.noise, _FIRST2)
-    for strength in np.geomspace(first, _LAST, _LEARNED_ROUNDS):
-        sharp = data.nearest(image, _LEARNED_COUPLING / strength**2, sharp)
-        image, deviation = learned.posterior(data.noisy(sharp, strength**-2))
-    return learned.Posterior(image[data.field].copy(), deviation[data.field].copy())
+    for coupling in np.geomspace(first, last, _LEARNED_ROUNDS):
+        sharp = data.nearest(image, coupling, sharp)
+        image, deviation = learned.posterior(data.noisy(sharp, data.noise_gain(coupling) ** -2))
+
+    seen = learned.posterior(fused)
+    missing = np.zeros_like(image)
+    missing[data.field] = seen.mean - data.blurred(image)[data.field]
+    image += data.sharpened(missing, _CORRECTION_DAMPING)
+
+    # The blur hides more of the error the wider it is, and most where the scene has detail.
+    hidden = np.minimum(_HIDDEN_ERROR * (1 / data.sharpness - 1) ** 0.75 * deviation, scene.cap)
+    regained = (image - data.blurred(image)) / np.float32(scene.cap)
+    detail = scene.cap * np.sqrt(np.maximum(data.blurred(regained**2), 0))
+    deviation = np.hypot(seen.deviation, np.hypot(hidden, _DETAIL_ERROR * detail)[data.field])
+    return learned.Posterior(np.maximum(image[data.field], 0), deviation)
+
+
+def _sharpness(kernel: np.ndarray) -> float:
+    """‖h‖: 1 for no blur, and about 0.28/width for a Gaussian."""
+    return min(float(np.linalg.norm(kernel)), 1)
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> float:

@@ -25,7 +25,12 @@ class ImageStep:
             return float(self._settings.beta)
         if self._settings.smoothing is not None:
             return self._settings.smoothing / self._first.sigma
-        return choose_beta(self._first, self._iteration)
+        beta = choose_beta(self._first, self._iteration)
+        if self._first.psf is None:
+            return beta
+        from napari_mosaic.solver import deblur
+
+        return beta * deblur.beta_share(self._first)
 
     @cached_property
     def top(self) -> float:
