@@ -1,5 +1,7 @@
 name: napari-mosaic
-display_name: Mosaic
+# napari names a dock after the display name in its menu and after the name in its API. If the two
+# differed, a widget could be open twice.
+display_name: napari-mosaic
 categories: [Image Processing, IO, Simulation]
 contributions:
   commands:

@@ -135,7 +135,7 @@ class Analyst:
 @pytest.fixture
 def analyst(make_napari_viewer, qtbot, monkeypatch):
     """A person at a 1366×768 window, who answers napari's reader dialog with our reader."""
-    monkeypatch.setattr(QtReaderDialog, "get_user_choices", lambda _: ("Mosaic", False))
+    monkeypatch.setattr(QtReaderDialog, "get_user_choices", lambda _: ("napari-mosaic", False))
     viewer = make_napari_viewer(show=True)
     viewer.window.resize(1366, 768)
     person = Analyst(viewer, qtbot)

@@ -91,8 +91,12 @@ def test_closing_things_during_a_run(analyst, small, held, closing, notification
 
 
 def test_the_dropdown_follows_the_layers(analyst, small):
-    widget, viewer = analyst.widget, analyst.viewer
-    assert not widget.run_button.enabled
+    viewer = analyst.viewer
+    menus = [action.menu() for action in viewer.window.plugins_menu.actions() if action.menu()]
+    [entry] = [action for menu in menus for action in menu.actions() if "Restore" in action.text()]
+    entry.trigger()
+    _, widget = viewer.window.add_plugin_dock_widget("napari-mosaic", "Restore")
+    assert len(viewer.window.dock_widgets) == 1 and not widget.run_button.enabled
     viewer.add_image(np.zeros((8, 8)))
     layer = viewer.add_image(small().shots, name="stack")
     assert widget.shots.choices == (layer,) and widget.run_button.enabled

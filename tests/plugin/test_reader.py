@@ -90,7 +90,7 @@ def test_ordinary_photos_keep_opening(analyst, tmp_path, monkeypatch, notificati
     for name in ("photo.tif", "photo.png"):
         iio.imwrite(tmp_path / name, photo)
         viewer.open(tmp_path / name)
-        for reader in ("napari builtins", "Mosaic"):
+        for reader in ("napari builtins", PLUGIN):
             monkeypatch.setattr(QtReaderDialog, "get_user_choices", lambda _, r=reader: (r, False))
             analyst.drop(tmp_path / name)
     assert len(viewer.layers) == 6 and not notifications and not viewer.window.dock_widgets

@@ -22,6 +22,7 @@ def state(analyst):
     return {
         "layers": [(layer.name, layer.visible) for layer in analyst.viewer.layers],
         "image": analyst.layer(Role.ESTIMATE).data.tobytes(),
+        "contrast": analyst.layer(Role.ESTIMATE).contrast_limits,
         "rings": analyst.layer(Role.FITS).border_color.tobytes(),
         "table": result.domes.to_csv(),
         "settings": result.settings,
@@ -74,6 +75,8 @@ def test_from_a_drop_to_a_reopened_file(analyst, small, tmp_path, monkeypatch, n
     analyst.click(overlays.ticks[Role.COVERAGE])
     analyst.qtbot.keyClick(overlays.column.native, Key.Key_Down)
     analyst.wait()
+
+    analyst.layer(Role.ESTIMATE).contrast_limits = (0.25, 0.75)
 
     exports = analyst.tab("Export")
     monkeypatch.setattr(dialogs, "ask_save_path", lambda _, name, __: tmp_path / name)

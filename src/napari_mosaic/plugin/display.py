@@ -24,7 +24,12 @@ def open_workbench(viewer: ViewerModel | None) -> Any:
     """The Restore widget, opened and raised; None for a viewer without a window."""
     if viewer is None or not hasattr(viewer, "window"):
         return None
-    dock, widget = viewer.window.add_plugin_dock_widget(PLUGIN, WORKBENCH)
+    # A script may have docked one under a name of its own.
+    docked = (one for one in viewer.window.dock_widgets.values() if hasattr(one, "is_workbench"))
+    widget = next(docked, None)
+    if widget is None:
+        widget = viewer.window.add_plugin_dock_widget(PLUGIN, WORKBENCH)[1]
+    dock = widget.native.parent()
     dock.show()
     dock.raise_()
     return widget
@@ -101,13 +106,18 @@ def restyle(layer: Layer, values: dict[str, Any]) -> None:
 
 
 def _update(layer: Layer, data: Any, options: dict[str, Any]) -> None:
-    restyle(layer, {"data": data} | {name: options[name] for name in _LIVE if name in options})
     tag: Tag = layer.metadata[METADATA_KEY]
-    if isinstance(layer, Image) and _untouched(layer, tag):
+    tag.updating = True
+    try:
+        restyle(layer, {"data": data} | {name: options[name] for name in _LIVE if name in options})
+    finally:
+        tag.updating = False
+    if isinstance(layer, Image) and has_our_contrast(layer):
         tag.limits = tuple(options["contrast_limits"])
         layer.contrast_limits = tag.limits
 
 
-def _untouched(layer: Image, tag: Tag) -> bool:
-    """Whether the contrast is still the one that we chose."""
+def has_our_contrast(layer: Image) -> bool:
+    """False once the user has adjusted it."""
+    tag: Tag = layer.metadata[METADATA_KEY]
     return bool(tag.limits) and np.allclose(layer.contrast_limits, tag.limits, rtol=1e-4, atol=0)

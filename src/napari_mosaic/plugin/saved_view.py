@@ -1,16 +1,18 @@
 """What a .mosaic file keeps of the workbench, as plain JSON: it reopens as it was left."""
 
+import math
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from napari.components import ViewerModel
+from napari.layers import Image
 
-from napari_mosaic.plugin.display import LayerData, visible_roles
+from napari_mosaic.plugin.display import LayerData, has_our_contrast, visible_roles
 from napari_mosaic.plugin.edits import Edits, History, Step
 from napari_mosaic.plugin.layers import first_layers
 from napari_mosaic.plugin.rings import COLUMN_LABELS
-from napari_mosaic.plugin.study import Role, Study
+from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, layers_of
 
 
 def capture_view(viewer: ViewerModel | None, study: Study) -> dict[str, Any]:
@@ -22,7 +24,12 @@ def capture_view(viewer: ViewerModel | None, study: Study) -> dict[str, Any]:
         "place": study.history.place,
     }
     if viewer and (visible := visible_roles(viewer, study)):
-        view["visible"] = sorted(role.name.lower() for role in visible)
+        view["visible"] = sorted(map(_key, visible))
+        view["contrast"] = {
+            _key(role): [float(limit) for limit in layer.contrast_limits]
+            for role, layer in layers_of(viewer.layers, study).items()
+            if isinstance(layer, Image) and not has_our_contrast(layer)
+        }
     return view
 
 
@@ -47,8 +54,19 @@ def reopen(study: Study, view: Any) -> list[LayerData]:
             study.history = history.with_fit(study.result.fitted)
     visible = None
     with suppress(*odd):
-        visible = {role for role in Role if role.name.lower() in view["visible"]}
-    return first_layers(study, visible)
+        visible = {role for role in Role if _key(role) in view["visible"]}
+    layers = first_layers(study, visible)
+    for _, options, kind in layers:
+        with suppress(*odd):
+            low, high = map(float, view["contrast"][_key(options["metadata"][METADATA_KEY].role)])
+            if kind == "image" and -math.inf < low < high < math.inf:
+                options["contrast_limits"] = low, high
+    return layers
+
+
+def _key(role: Role) -> str:
+    """What files call a layer, which stays the same if its name in the viewer changes."""
+    return role.name.lower()
 
 
 def _edits(exclude: list[int], include: list[int], moved: list[list[float]]) -> Edits:

@@ -25,7 +25,6 @@ class Role(StrEnum):
     """What a layer shows, from the bottom of the list up. The value is its first name."""
 
     SHOTS = "laser shots"
-    KEPT = "kept result"
     ESTIMATE = "estimate"
     SHOT_MAXIMUM = "maximum of shots"
     DOME_MAXIMUM = "maximum of domes"
@@ -39,6 +38,7 @@ class Role(StrEnum):
     TILING = "tiling"
     FITS = "dome fits"
     DRIFT = "drift"
+    KEPT = "kept result"
 
 
 class Study:
@@ -115,11 +115,16 @@ class Study:
 
 @dataclass(eq=False)
 class Tag:
-    """A layer's place in a study. `limits` is the contrast that we last set, not the user."""
+    """A layer's place in a study.
+
+    `limits` is the contrast that we last set, and `updating` is True while we change the layer:
+    both tell our changes from the user's.
+    """
 
     study: Study
     role: Role
     limits: tuple[float, ...] = ()
+    updating: bool = False
 
     def __deepcopy__(self, memo: Any) -> None:
         """A duplicated layer is the user's own, and is left alone."""

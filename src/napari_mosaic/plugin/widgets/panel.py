@@ -22,6 +22,8 @@ _SCROLL_BAR = 14
 _STYLE = """
 QPushButton[primary="true"]:enabled {{ background: {current}; font-weight: bold; }}
 QPushButton[primary="true"] {{ padding: 5px 14px; }}
+QProgressBar {{ border: none; border-radius: 0; background: {foreground}; }}
+QProgressBar::chunk {{ background: {current}; border-radius: 0; }}
 QPushButton:checked {{ background: {current}; }}
 QLabel[tone="heading"] {{ font-weight: bold; padding-top: 4px; }}
 QLabel[tone="hint"] {{ color: {hint}; }}

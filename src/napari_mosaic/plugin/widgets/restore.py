@@ -39,6 +39,8 @@ TABS = {
 
 
 class RestoreWidget(Panel):
+    is_workbench = True
+
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
         self.bench = Bench(self.viewer, self.runner)

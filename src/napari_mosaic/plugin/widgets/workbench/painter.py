@@ -30,7 +30,6 @@ class Painter:
     def __init__(self, viewer: ViewerModel) -> None:
         self.viewer = viewer
         self.runner = Runner()
-        self.drawing = False
         self._wanted: dict[tuple[Study, Role], bool] = {}
         self._tasks: dict[Hashable, Callable[[], Any]] = {}
         self._timer = QTimer(self.runner.native)
@@ -124,14 +123,10 @@ class Painter:
             )
             if role is Role.ESTIMATE:
                 self.later("activate", partial(self._activate, study, role))
-        self.drawing = True
-        try:
-            if data:
-                display.put(self.viewer, data, activate=False)
-            else:
-                display.remove(self.viewer, study, role)
-        finally:
-            self.drawing = False
+        if data:
+            display.put(self.viewer, data, activate=False)
+        else:
+            display.remove(self.viewer, study, role)
         self.drawn.emit(study, role)
 
     def _activate(self, study: Study, role: Role) -> None:

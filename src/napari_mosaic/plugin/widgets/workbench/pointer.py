@@ -10,7 +10,7 @@ from psygnal import Signal
 
 from napari_mosaic.plugin.display import restyle
 from napari_mosaic.plugin.rings import ring_borders
-from napari_mosaic.plugin.study import Role, Study, layers_of
+from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, layers_of
 from napari_mosaic.plugin.widgets.panel import Panel
 from napari_mosaic.plugin.widgets.workbench.bench import Bench
 
@@ -156,8 +156,8 @@ class Pointer:
     def _on_edit(self, event: Any) -> None:
         """A dragged ring is a better start for its dome, and a deleted one excludes its shot."""
         study, rings = self.bench.study, event.source
-        action = str(event.action)
-        if self.bench.painter.drawing or not (study and study.result and action.endswith("ed")):
+        action, ours = str(event.action), rings.metadata[METADATA_KEY].updating
+        if ours or not (study and study.result and action in ("added", "changed", "removed")):
             return
         shots = [int(k) for k in event.data_indices if 0 <= k < len(study.opened)]
         if self.bench.can_mend and shots and action == "changed":

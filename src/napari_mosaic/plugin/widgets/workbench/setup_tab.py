@@ -41,7 +41,7 @@ class SetupTab(Tab):
             forms.text("Drop an acquisition on the viewer", "heading"),
             forms.text(
                 "A stack, a folder of frames or a .mosaic file. If napari asks which reader to "
-                "use, choose Mosaic.",
+                "use, choose napari-mosaic.",
                 "hint",
             ),
             forms.row(self.open_file, self.open_folder, self.open_sample),
