@@ -27,8 +27,6 @@ def read_files(folder):
 
 @case(SECTION)
 def write_files(folder):
-    from napari_mosaic.io.report import write_report
-
     for name, path in (("standard", inputs.stack_file), ("large", inputs.large_file)):
         acquisition = nm.read(path(folder))
         result = nm.restore(acquisition, "tv")
@@ -37,6 +35,5 @@ def write_files(folder):
             ("Write the image", partial(nm.write, folder / "image.tif", acquisition, result)),
             ("Write a `.mosaic`", partial(nm.write, saved, acquisition, result)),
             ("Read it back", partial(_load, saved)),
-            ("Write a report", partial(write_report, folder / "report.html", acquisition, result)),
         ):
             yield Row(f"{label}, {name}", measure(call, repeats=3))

@@ -1,5 +1,8 @@
 """Restoring and simulating through the Python interface, warm."""
 
+from statistics import median
+from time import perf_counter
+
 import napari_mosaic as nm
 from benchmarks import inputs
 from benchmarks.harness import Row, case, measure
@@ -19,6 +22,21 @@ def _restore_once(acquisition):
 @case(SECTION, "`tv`, standard", at_most=0.025)
 def standard_tv(folder):
     return _restore(inputs.standard(), repeats=25)
+
+
+@case(SECTION)
+def stages(folder):
+    acquisition = inputs.standard()
+
+    def times():
+        ends = [perf_counter()]
+        ends += [perf_counter() for _ in nm.restore_rounds(acquisition, nm.Settings("tv"))]
+        return ends[1] - ends[0], ends[-2] - ends[1], ends[-1] - ends[-2], len(ends) - 3
+
+    start, domes, image, rounds = map(median, zip(*(times() for _ in range(25)), strict=True))
+    yield Row("…of which cutting windows, calibration and checks", start)
+    yield Row("…dome steps", domes, note=f"{rounds} rounds, with previews")
+    yield Row("…error bars, choice of β and the image step", image)
 
 
 @case(SECTION, "`tv`, standard, from the frames alone", at_most=0.24)

@@ -34,10 +34,14 @@ def all_cases() -> list[Case]:
     for module in pkgutil.iter_modules([str(HERE)]):
         if module.name not in ("__main__", "runner"):
             importlib.import_module(f"benchmarks.{module.name}")
-    order = [*FIRST, None, *LAST]
-    return sorted(
-        CASES, key=lambda case: order.index(case.section if case.section in order else None)
-    )
+    sections = [*FIRST, None, *LAST]
+
+    def place(case: Case) -> tuple[int, bool]:
+        section = case.section if case.section in sections else None
+        # The module that a section is named after opens it.
+        return sections.index(section), case.module != case.section.lower()
+
+    return sorted(CASES, key=place)
 
 
 def run_apart(case: Case, folder: Path) -> Outcome:

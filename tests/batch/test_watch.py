@@ -114,6 +114,13 @@ def test_single_frames_are_taken_k_at_a_time_in_natural_order(observer, shoot, t
     assert holds(after(1), frames[16:])
 
 
+def test_single_frames_without_k_ask_for_it(observer, shoot, tmp_path):
+    tifffile.imwrite(tmp_path / "1.tif", shoot().shots[0])
+    [pending] = observer()(100)
+    with pytest.raises(nm.MosaicError, match="shots per mosaic"):
+        pending.load()
+
+
 def test_each_mosaic_is_restored_before_the_next_is_written(shoot, shows, tmp_path):
     stop = threading.Event()
     alarm = threading.Timer(120, stop.set)

@@ -83,7 +83,7 @@ class _Watcher:
     folder: Path
     frames_per_mosaic: int | None
     array: str | None
-    shots_expected: int | None = None
+    shots_expected: int = 0
     names: set[str] = field(default_factory=set)
     waiting: dict[Path, _Sighting] = field(default_factory=dict)
     taken: deque[tuple[Path, Stamp]] = field(default_factory=lambda: deque(maxlen=REMEMBERED))
@@ -156,7 +156,7 @@ class _Watcher:
             del self.waiting[path]
         if self.frames_per_mosaic is None:
             self.taken.extend(stamps.items())
-        if isinstance(content, Acquisition) and len(content) > 1:
+        if isinstance(content, Acquisition):
             self.shots_expected = len(content)
         self.last_read = None
 
@@ -177,6 +177,10 @@ class _Watcher:
             acquisition = read(files if count else files[0], self.array)
             if count and len(acquisition) != count:
                 raise refusal(str(files[0]), "these files are stacks, not one frame each")
+            if len(acquisition) == 1:
+                raise acquisition.refusal(
+                    "it holds a single frame; if every file does, give the shots per mosaic"
+                )
             # Read now, so that a later change to the file cannot reach the restoration.
             acquisition = in_memory(acquisition)
             acquisition.frame(len(acquisition) - 1)
@@ -189,7 +193,7 @@ class _Watcher:
         if isinstance(content, Acquisition):
             # A table fixes the number of shots; a stack of any other length does not read.
             counted = self.frames_per_mosaic or content.centers is not None
-            short = not counted and len(content) < (self.shots_expected or 2)
+            short = not counted and len(content) < self.shots_expected
             if not short and not _ends_blank(content):
                 known = counted or self.shots_expected or superseded
                 return 0.0 if known else FIRST_PATIENCE
