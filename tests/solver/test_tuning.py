@@ -43,6 +43,7 @@ def test_best_beta_needs_a_true_scene():
     with pytest.raises(MosaicError, match="shaped"):
         best_beta(real, scene=np.ones((3, 3)))
     tuned = best_beta(real, scene=run.truth.scene)
+    assert tuned.calibration.findings == restore(real, "tv").calibration.findings
     assert run.truth.psnr(tuned.image) >= run.truth.psnr(restore(run, "tv").image) - 0.01
 
 

@@ -24,7 +24,8 @@ _TINY, _FIG_2_RADIUS, _FIG_2_BETA = 1e-5, 5, 3e4 * published.BETA_FACTOR
 def acquisition_process(study: Study) -> Outcome:
     (name,) = study.pick("factory")
     run = study.shoot(name)
-    panels = [(name, study.scenes[name]), ("one shot", run.frame(len(run) // 2)), shots_panel(run)]
+    brightest = run.frame(run.shots.sum((1, 2)).argmax())
+    panels = [(name, study.scenes[name]), ("one shot", brightest), shots_panel(run)]
     return Outcome("The standard setting.", figure=picture_sheet([panels]))
 
 
