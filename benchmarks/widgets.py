@@ -64,7 +64,7 @@ def workbench(folder):
     settle(widget)
     _run_for(0.2)
     label = "Longest hold of the UI thread, 1024 shots"
-    note = "loads the solver and adds the layers"
+    note = "napari adds each layer, compiles its shaders and paints; Xvfb paints in software"
     yield Row(f"{label}: first restoration", _longest_hold(widget, widget.restore), 0.1, note)
     yield Row(f"{label}: restoring again", _longest_hold(widget, widget.restore), 0.1)
 

@@ -1,6 +1,5 @@
 """What the tabs share: the study at hand, its selected shot, and the runs that change it."""
 
-import gc
 import time
 from collections.abc import Callable, Generator
 from functools import partial
@@ -8,7 +7,6 @@ from functools import partial
 import numpy as np
 from napari.components import ViewerModel
 from psygnal import Signal
-from qtpy.QtCore import QTimer
 
 from napari_mosaic.analysis.shots import worst_first
 from napari_mosaic.model.acquisition import Acquisition
@@ -19,6 +17,7 @@ from napari_mosaic.plugin.edits import Edits, History
 from napari_mosaic.plugin.layers import CALM, STANDARD, UNCHANGING
 from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets.runner import Runner
+from napari_mosaic.plugin.widgets.workbench.interpreter import Favour
 from napari_mosaic.plugin.widgets.workbench.painter import Painter
 from napari_mosaic.plugin.widgets.workbench.smoother import Smoother, with_smoothing
 from napari_mosaic.plugin.widgets.workbench.wording import outcome
@@ -49,8 +48,7 @@ class Bench:
         self._settled = History()
         self._smoother = Smoother(self.painter)
         self._smoother.rested.connect(self._after_smoothing)
-        self._thaw = QTimer(runner.native)
-        self._thaw.timeout.connect(self._thaw_when_idle)
+        self._favour = Favour(lambda: self.idle, runner.native)
 
     @property
     def result(self) -> Restoration | None:
@@ -73,7 +71,7 @@ class Bench:
         self.running = None
         self.painter.stop()
         self._smoother.stop()
-        gc.unfreeze()
+        self._favour.end()
 
     def drop_previews(self) -> None:
         """Put the last result back in place of what an unfinished run has drawn."""
@@ -201,10 +199,7 @@ class Bench:
             raise RuntimeError("The solver stopped without a result")
 
         self._smoother.stop()
-        # A full garbage collection of napari stops every thread for a fifth of a second, and
-        # loading the solver sets off several. While a run lasts, they skip what was there before.
-        gc.freeze()
-        self._thaw.start(250)
+        self._favour.begin()
         overtaking, self.running = self.running is not None, None
         if not overtaking:
             self._settled = study.history
@@ -218,11 +213,6 @@ class Bench:
         study.history = history
         self.running, self._mending, self.rounds = study, mending, []
         self.changed.emit()
-
-    def _thaw_when_idle(self) -> None:
-        if self.idle:
-            self._thaw.stop()
-            gc.unfreeze()
 
     def _advance(self, state: Round | str) -> None:
         assert self.running
