@@ -18,6 +18,8 @@ class Geometry:
         measurements.
     measured
         Whether the centres, or their map to pixels, were found from the frames.
+    surveyed
+        Whether the frames had to be searched, for want of a plan that fitted them.
     unplaced
         Shots that show no spot and have no place in the plan.
     reordered
@@ -30,6 +32,7 @@ class Geometry:
     radii: np.ndarray
     regular: bool = True
     measured: bool = False
+    surveyed: bool = False
     unplaced: tuple[int, ...] = ()
     reordered: bool = False
     notes: tuple[str, ...] = ()

@@ -70,7 +70,9 @@ def _strongest_waves(points: np.ndarray) -> np.ndarray | None:
     spectrum = np.abs(np.fft.fft2(counts))
     peaks = spectrum == ndimage.maximum_filter(spectrum, 3, mode="wrap")
     peaks[0, 0] = False
-    waves, heights = np.fft.fftfreq(side, pixel)[np.argwhere(peaks)], spectrum[peaks]
+    waves = np.fft.fftfreq(side, pixel)[np.argwhere(peaks)[np.argsort(-spectrum[peaks])[:100]]]
+    # Rounding the points to pixels made false peaks, so the true heights are worked out.
+    heights = np.abs(np.exp(2j * np.pi * points[:: len(points) // 5000 + 1] @ waves.T).sum(0))
     lengths = np.linalg.norm(waves, axis=1)
     # Longer waves than this describe the outline of the scan, not its pattern.
     allowed = lengths > 1.45 / extent * (1 - 1 / np.sqrt(len(points)))

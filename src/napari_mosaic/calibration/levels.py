@@ -30,7 +30,7 @@ def spread_shots(count: int, most: int) -> np.ndarray:
 
 def signal(acquisition: Acquisition, k: int, offset: float = 0.0) -> np.ndarray:
     """Frame k as floats, less the offset and any dark frame; 0 where it has no value."""
-    frame = np.subtract(acquisition.frame(k), offset, dtype=np.float32)
+    frame = np.subtract(acquisition.frame(k), offset, dtype=np.float32, order="C")
     if acquisition.dark is not None:
         inside, field = acquisition.overlap(k)
         frame[inside] -= acquisition.dark[field]

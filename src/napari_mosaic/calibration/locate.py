@@ -137,9 +137,10 @@ def _seat(
     centers = lattice.site(index)
     shots = np.arange(len(centers))
     fit = found.share_at(shots, centers) * found.sure
-    low = index[found.sure].min(0) - 1
-    extent = index[found.sure].max(0) + 2 - low
-    site = np.ravel_multi_index((index - low).T, extent, mode="clip")
+    rim = lattice.index(np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * acquisition.shape)
+    low = np.minimum(np.floor(rim.min(0)).astype(int), index.min(0))
+    extent = np.maximum(np.ceil(rim.max(0)).astype(int), index.max(0)) + 1 - low
+    site = np.ravel_multi_index((index - low).T, extent)
     best = np.zeros(extent.prod())
     np.maximum.at(best, site, fit)
     # Repeated shots of one site have about equal shares of it.

@@ -65,7 +65,7 @@ def _typical_radius(acquisition: Acquisition, levels: Levels) -> float:
     spots = []
     for k in spread_shots(len(acquisition), _SAMPLED_FRAMES):
         try:
-            spots.append(fit_spot(signal(acquisition, k, levels.offset)))
+            spots.append(fit_spot(_despiked(acquisition, k, levels)))
         except MosaicError:
             continue  # a blank frame
     # A fit narrower than a pixel is a hot pixel or noise.
@@ -108,11 +108,21 @@ def _survey(acquisition: Acquisition, levels: Levels, radius: float) -> Survey:
     near = [(bell > np.exp(-0.5 * 3**2)).astype(np.float32) for bell in (down, across)]
     power[smooth < 4] = 0
     focus = (_weighted_sums(power, *near) + 1) / (power.sum((1, 2)) + 1)
-    overlap_width = _width_from_overlaps(smooth, places, centers, strength > SURE)
+    overlap_width = _width_from_overlaps(smooth * (share > 0.1), places, centers, strength > SURE)
     if overlap_width:
         radius = min(size * overlap_width, 0.5 * max(acquisition.shape))
     centers = (centers + corners) * size + (size - 1) / 2
     return Survey(centers, radius, strength, focus, _blurred(share, 0.5 * width), corners, size)
+
+
+def _despiked(acquisition: Acquisition, k: int, levels: Levels) -> np.ndarray:
+    """Frame k's signal, with no pixel far above both of its neighbours in the row."""
+    frame = signal(acquisition, k, levels.offset)
+    flat = frame.reshape(-1)
+    ceiling = np.maximum(flat[:-2], flat[2:])
+    ceiling += np.float32(5 * levels.sigma)
+    np.minimum(flat[1:-1], ceiling, out=flat[1:-1])
+    return frame
 
 
 def _binned(acquisition: Acquisition, levels: Levels, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -121,7 +131,7 @@ def _binned(acquisition: Acquisition, levels: Levels, size: int) -> tuple[np.nda
     rows, cols = (side // size for side in acquisition.frame_shape)
     cells = np.zeros((len(acquisition), rows, cols), np.float32)
     for k, (top, left) in enumerate(skipped):
-        blocks = block_means(signal(acquisition, k, levels.offset)[top:, left:], size)
+        blocks = block_means(_despiked(acquisition, k, levels)[top:, left:], size)
         cells[k, : blocks.shape[0], : blocks.shape[1]] = blocks * (size / levels.sigma)
     if len(cells) >= _FRAMES_FOR_BACKGROUND and not np.ptp(acquisition.corners, axis=0).any():
         # The lower quartile of pure noise lies 0.67 below its mean.

@@ -13,6 +13,9 @@ from napari_mosaic.solver.problem import Problem
 _TINY = np.float32(1e-20)
 # A flat field this far below its median marks pixels that saw nothing.
 _DEAD_RESPONSE = 0.02
+# For grains of more than this many pixels: the width that parts coarse from fine detail, in grain
+# sides, and the share of the grain by which the image step weighs what speckle is left.
+_LEAST_GRAIN, _CROSSOVER, _GRAIN_LEFT = 3.0, 0.24, 0.11
 
 
 class Totals(NamedTuple):
@@ -36,19 +39,13 @@ class Detail:
         windows, law = problem.windows, problem.law
         self.factors = windows.factors(problem.domes)
         self._arguments = (windows.values, windows.boxes, *self.factors)
-        self._terms = [
-            problem.offset,
-            law.photon / law.sigma**2,
-            law.grain * (law.speckle / law.sigma) ** 2,
-        ]
         # B/W, 1/W and the pilot image, which sets the weights.
         self._fields = np.zeros((3, *windows.shape), np.float32)
         self.maps = self._fuse([problem.offset, 0, 0, np.inf], 2)
         if law.photon or law.speckle or windows.saturated:
             self._fields[2] = self.steady
             del self.steady
-            ceiling = (windows.saturation - problem.sensor.offset) / problem.sensor.unit
-            self.maps = self._fuse([*self._terms, ceiling - problem.offset], 2 + bool(law.speckle))
+            self.maps = self.weighted(1)
 
     @property
     def pilot(self) -> np.ndarray:
@@ -80,17 +77,52 @@ class Detail:
     def fused(self) -> Fused:
         """The maps in counts, for the image step."""
         problem, law = self.problem, self.problem.law
-        unit = np.float32(problem.sensor.unit)
-        weight, back, speckle = self.maps[0], self.maps[1] * unit, None
-        if len(self.maps) > 2:
-            speckle = np.float32(law.speckle) * unit * np.abs(self.pilot)
-            speckle *= np.sqrt(self.maps[2]) / (weight + _TINY)
-        response = _response(problem)
+        weight, back, speckle, grain = *self.maps, None, 1.0
+        if self.law.speckle and law.grain > _LEAST_GRAIN:
+            weight, back, speckle, grain = self._in_two_bands(law.grain)
+        unit, response = np.float32(problem.sensor.unit), _response(problem)
+        speckle = None if speckle is None else speckle * unit
         if response is not None:
             weight, back = weight * response**2, back * response
             speckle = None if speckle is None else speckle / np.maximum(response, _DEAD_RESPONSE)
         sigma = law.sigma * problem.sensor.unit
-        return Fused(weight, back, sigma, problem.acquisition.psf, speckle, law.grain)
+        return Fused(weight, back * unit, sigma, problem.acquisition.psf, speckle, grain, response)
+
+    def weighted(self, grain: float, count: int = 2) -> np.ndarray:
+        """The maps of `passes.fuse` under the noise law, with speckle counted `grain` times."""
+        problem = self.problem
+        ceiling = (problem.windows.saturation - problem.sensor.offset) / problem.sensor.unit
+        return self._fuse([*self._terms(grain), ceiling - problem.offset], count)
+
+    def _in_two_bands(self, grain: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        """W, B, the speckle that is left, and how many times it counts in W.
+
+        Speckle has no fine detail. So that comes from the brightest shot, as if there were no
+        speckle, and the coarse detail from as many shots as can average the speckle out.
+        """
+        from scipy.ndimage import gaussian_filter
+
+        (weight, back), (even, even_back, grainy) = self.weighted(0), self.weighted(grain, 3)
+        image, trust = back / (weight + _TINY), np.sqrt(weight)
+
+        def smoothed(values: np.ndarray, width: float) -> np.ndarray:
+            return gaussian_filter(trust * values, width) / (gaussian_filter(trust, width) + _TINY)
+
+        image += smoothed(even_back / (even + _TINY) - image, _CROSSOVER * grain**0.5)
+        # A weight that followed single grains would favour the dark ones.
+        level = np.abs(smoothed(image, grain**0.5))
+        speckle = np.float32(self.law.speckle) * level * np.sqrt(grainy) / (even + _TINY)
+        times = max(grain * _GRAIN_LEFT, 1.0)
+        weight = weight / (1 + np.float32(times / self.law.sigma**2) * weight * speckle**2)
+        return weight, weight * image, speckle, times
+
+    def _terms(self, grain: float) -> list[float]:
+        law = self.law
+        return [
+            self.problem.offset,
+            law.photon / law.sigma**2,
+            grain * (law.speckle / law.sigma) ** 2,
+        ]
 
     def as_seen(self, image: np.ndarray) -> np.ndarray:
         """What the camera would record of `image` under even light."""
@@ -111,7 +143,7 @@ class Detail:
         mean, inverse = self._fields[:2]
         np.divide(1, np.add(self.maps[0], _TINY, out=inverse), out=inverse)
         np.multiply(self.maps[1], inverse, out=mean)
-        terms = [*self._terms, (self.law.speckle / self.law.sigma) ** 2, self.law.sigma**-2]
+        terms = [*self._terms(1), self.law.sigma**-2]
         totals = np.zeros((len(self.used), len(Totals._fields)))
         maps = np.zeros((2, *mean.shape), np.float32)
         law = np.array(terms, np.float32)

@@ -5,6 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+# However noisy the shots, a pixel with this share of the typical W counts as lit.
+_ALWAYS_LIT = 0.005
+
 
 @dataclass(frozen=True, eq=False)
 class Fused:
@@ -13,7 +16,8 @@ class Fused:
     The data term is Σ (W u²/2 - B u) / σ² plus a constant, so B/W is the scene (blurred by `psf`,
     if there is one) with noise σ/√W. Pixel weights and the noise law are folded into both maps,
     and W is 0 where nothing was measured. `speckle` is the standard deviation of the speckle left
-    in B/W, whose variance counts `grain` times in σ²/W.
+    in B/W, whose variance counts `grain` times in σ²/W. `response` is the flat field, about
+    1, that has been divided out.
     """
 
     weight: np.ndarray
@@ -22,6 +26,7 @@ class Fused:
     psf: np.ndarray | None = None
     speckle: np.ndarray | None = None
     grain: float = 1.0
+    response: np.ndarray | None = None
 
     @cached_property
     def level(self) -> float:
@@ -41,7 +46,9 @@ class Fused:
     @cached_property
     def lit(self) -> np.ndarray:
         """Where some dome gave enough light to measure the scene."""
-        return self.weight > self.faint_weight / 4
+        weight = self.sampled(self.weight)
+        typical = float(np.sum(weight * weight, dtype=float)) / (float(weight.sum()) or 1)
+        return self.weight > min(self.faint_weight, _ALWAYS_LIT * typical)
 
     @cached_property
     def preview(self) -> np.ndarray:

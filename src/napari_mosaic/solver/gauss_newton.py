@@ -15,7 +15,10 @@ from napari_mosaic.solver.error_bars import variances
 from napari_mosaic.solver.linearised import Linearised
 from napari_mosaic.solver.problem import Problem
 
-_MOST_STEPS_AT_A_TIME = 12
+_MOST_STEPS_AT_A_TIME, _MOST_ROUNDS = 12, 50
+_PLAIN_REPETITION = 1.7
+# Fully developed speckle leaves about this much on the cells. More, after a fair trial, is no mosaic.
+MOST_MISFIT, _FAIR_TRIAL = 0.75, 6
 # How often each check may send the fit round again.
 _TRIES = {"pixels": 1, "noise": 4, "spikes": 3, "outliers": 8, "shifts": 2, "misfires": 4}
 _SHOTS_FOR_SPREADS = 200
@@ -34,7 +37,7 @@ class GaussNewton:
         self._detail: Detail | None = None
         self._fits_beam = False
         self._tries: Counter[str] = Counter()
-        self._steps, self._last_gain, self._at_rest = 0, 0.0, False
+        self._rounds, self._steps, self._last_gain, self._at_rest = 0, 0, 0.0, False
 
     @property
     def detail(self) -> Detail:
@@ -48,12 +51,17 @@ class GaussNewton:
 
     def advance(self, image: np.ndarray) -> bool:
         """Take one step; False once the domes are at rest and the checks find nothing new."""
+        if self._rounds >= _FAIR_TRIAL and self.problem.misfit > MOST_MISFIT:
+            return False
         if self._at_rest:
-            if not self._revise():
+            if self._rounds > _MOST_ROUNDS or not self._revise():
                 return False
             self._steps, self._last_gain = 0, 0.0
             self._relinearise()
+        elif self._revises_early():
+            self._relinearise()
         self._step()
+        self._rounds += 1
         return True
 
     def errors(self, enough: int | None = None) -> np.ndarray:
@@ -75,7 +83,7 @@ class GaussNewton:
     def _step(self) -> None:
         problem, prior, used = self.problem, self.problem.prior, self.problem.used
         information = np.einsum("kaa->ka", self.fit.blocks)
-        changed = prior.allow_exceptions(problem.theta, self.fit.score, information, used)
+        changed = prior.allow_exceptions(problem.theta, self.fit.score, self.fit.blocks, used)
         own = prior.own(problem.theta, used)
         step = self._solve(own)
         move = (step.own + prior.layout @ step.plan) * used[:, None]
@@ -84,7 +92,8 @@ class GaussNewton:
 
         limits = problem.theta[:, 2:3] * _LARGEST_STEP
         move[:, :3] = np.clip(move[:, :3], -limits, limits)
-        problem.theta = np.maximum(problem.theta + move, [-np.inf, -np.inf, 0.3, 0])
+        theta = np.maximum(problem.theta + move, [-np.inf, -np.inf, 0.3, 0])
+        problem.theta = prior.pinned(theta, used)
         prior.correct(step.plan)
         if problem.held.offset is None:
             problem.offset += float(step.shared[0])
@@ -138,53 +147,75 @@ class GaussNewton:
         middle = float(np.median(estimates))
         error = 1.86 * np.median(np.abs(estimates - middle)) / np.sqrt(len(estimates))
         before = problem.misfit
-        problem.misfit = np.sqrt(max(middle, before**2 / 100)) if middle > 3 * error else 0.0
+        problem.misfit = float(np.sqrt(np.clip(middle, before**2 / 100, 1))) * (middle > 3 * error)
         if abs(problem.misfit - before) <= 0.15 * before:
             return False
         self._relinearise()
         return True
 
+    def _revises_early(self) -> bool:
+        """Catch what is so wrong that it would lead the other unknowns astray as they converge."""
+        problem = self.problem
+        poor = self._rounds == 2 and problem.misfit > 0
+        rough = self._rounds == 0 and problem.geometry.surveyed
+        if (poor or rough) and self._looks_at_pixels and not problem.pattern.size:
+            patterned = pixels.repetition(self.detail) > _PLAIN_REPETITION
+            if patterned and pixels.find_fixed_faults(problem, self.detail):
+                return True
+        return poor and self._frees_the_beam(doubt=4)
+
+    @property
+    def _looks_at_pixels(self) -> bool:
+        return self.problem.held.bad_pixels is None or self.problem.held.pattern is None
+
     def _revise(self) -> bool:
         """Find one effect that the model lacks, the grossest first."""
-        problem, held, detail = self.problem, self.problem.held, self.detail
-        looks_at_pixels = held.bad_pixels is None or held.pattern is None
-        if looks_at_pixels and pixels.suspected(problem, detail) and self._may("pixels"):
-            if pixels.find_fixed_faults(problem, detail):
-                return True
-        if self._tries["noise"] < _TRIES["noise"] and noise.update_law(problem, detail):
-            return self._may("noise")
-        if (
-            detail.inspection[0].wild.any()
-            and self._may("spikes")
-            and pixels.find_spikes(problem, detail)
-        ):
+        problem, prior = self.problem, self.problem.prior
+        if self._mends_samples():
             return True
-        if problem.prior.may_jitter and not problem.prior.gains_vary:
-            if shots.gains_jitter(self.fit, problem.used):
-                problem.prior.free_gains()
-                return True
-        if self._may("misfires") and shots.flag_misfires(problem):
+        if prior.may_jitter and not prior.gains_vary and shots.gains_jitter(self.fit, problem.used):
+            prior.free_gains()
             return True
-        if self._widens_the_model(detail):
+        if self._frees_the_beam(doubt=1) or self._shifts_the_shots():
             # What looked wrong under the simpler model gets another hearing.
-            problem.flags[problem.flags == "outlier"] = ""
+            problem.flags[np.isin(problem.flags, ["outlier", "misfire"])] = ""
             self._tries["noise"] = 0
+            return True
+        if self._may("misfires") and shots.flag_misfires(problem):
             return True
         return self._may("outliers") and shots.flag_outliers(problem, self.fit)
 
-    def _widens_the_model(self, detail: Detail) -> bool:
-        problem, law = self.problem, self.problem.law
-        if problem.held.beam is None and not self._fits_beam:
-            if beam.is_not_gaussian(self.fit, problem.domes, np.sqrt(law.grain)):
-                self._fits_beam, problem.beam = True, beam.widened(problem.beam)
-                problem.recut()
-                return True
-        unsteady = (
-            problem.sigma_shift or law.photon or law.speckle or noise.grows_with_light(detail)
-        )
-        if problem.held.sigma_shift == 0 or not unsteady or not self._may("shifts"):
+    def _mends_samples(self) -> bool:
+        problem, detail = self.problem, self.detail
+        if (
+            self._looks_at_pixels
+            and pixels.suspected(problem, detail)
+            and self._may("pixels")
+            and pixels.find_fixed_faults(problem, detail)
+        ):
+            return True
+        if self._tries["noise"] < _TRIES["noise"] and noise.update_law(problem, detail):
+            return self._may("noise")
+        wild = detail.inspection[0].wild.any()
+        return wild and self._may("spikes") and pixels.find_spikes(problem, detail)
+
+    def _frees_the_beam(self, doubt: float) -> bool:
+        problem = self.problem
+        if problem.held.beam is not None or self._fits_beam:
             return False
-        moved = shifts.update_shifts(problem, detail)
+        if beam.is_not_gaussian(self.fit, problem.domes, doubt * problem.law.grain**0.3):
+            self._fits_beam, problem.beam = True, beam.widened(problem.beam)
+            problem.recut()
+        return self._fits_beam
+
+    def _shifts_the_shots(self) -> bool:
+        problem, law = self.problem, self.problem.law
+        if problem.held.sigma_shift == 0:
+            return False
+        unsteady = problem.sigma_shift or law.photon or law.speckle
+        if not ((unsteady or noise.grows_with_light(self.detail)) and self._may("shifts")):
+            return False
+        moved = shifts.update_shifts(problem, self.detail)
         if not problem.sigma_shift:
             self._tries["shifts"] = _TRIES["shifts"]
         elif not moved:

@@ -8,6 +8,7 @@ from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.calibration import NoiseLaw
 from napari_mosaic.solver.cells import Cells
 from napari_mosaic.solver.fused import filled
+from napari_mosaic.solver.normal import System
 from napari_mosaic.solver.passes import MOST_LEVERAGE
 
 _TINY = np.float32(1e-30)
@@ -33,21 +34,19 @@ def steady_image(weight: np.ndarray, image: np.ndarray) -> np.ndarray:
     return mean * (mean * np.sqrt(around) > 2) + detail
 
 
-class Linearised:
-    """The fit at one set of domes. Arrays are (K, n), and divided by each cell's noise.
+class Linearised(System):
+    """The fit at one set of domes, in their rows, columns, radii and gains.
 
-    In each cell the image is whatever fits best, so only disagreement between shots is left.
-    `unit` is the direction, across the shots of a cell, that the image absorbs. `planes` (K, 4, n)
-    are the model's derivatives by row, column, radius and gain. The noise in a cell follows `law`,
-    and its `speckle` stands for any error in proportion to the signal.
+    In each cell the image is whatever fits best, so only disagreement between shots is left. The
+    noise in a cell follows `law`, whose `speckle` stands for any error in proportion to the signal.
     """
 
     def __init__(
         self, cells: Cells, domes: Domes, offset: float, law: NoiseLaw, used: np.ndarray
     ) -> None:
         self.cells = cells
-        self.planes = cells.light(domes)
-        self.light = self.planes[:, 3] * domes.gains.astype(np.float32)[:, None]
+        planes = cells.light(domes)
+        self.light = planes[:, 3] * domes.gains.astype(np.float32)[:, None]
         self.values = cells.values - np.float32(offset) * cells.dark
         count = cells.count if used.all() else cells.count * used[:, None]
         weight = count * np.float32(law.sigma**-2)
@@ -58,10 +57,11 @@ class Linearised:
             weight = count / (np.float32(law.sigma**2) + signal * excess)
             self._eliminate(weight)
         self.root = np.sqrt(weight)
-        self.residual = self.root * (self.values - self.light * cells.at(self.image))
-        self.unit = self.root * self.light * cells.at(1 / np.sqrt(self.weight))
+        residual = self.root * (self.values - self.light * cells.at(self.image))
+        unit = self.root * self.light * cells.at(1 / np.sqrt(self.weight))
         self.response = self.root * self.scene
-        self.planes *= self.response[:, None]
+        planes *= self.response[:, None]
+        super().__init__(planes, unit, cells.index, self.weight.size, residual)
 
     def _eliminate(self, weight: np.ndarray) -> None:
         trusted = weight * self.light
@@ -85,16 +85,6 @@ class Linearised:
         return (1 - self.unit * self.unit) * (self.root > 0)
 
     @cached_property
-    def score(self) -> np.ndarray:
-        """(K, 4): minus the gradient of the misfit."""
-        return (self.planes @ self.residual[:, :, None])[:, :, 0].astype(float)
-
-    @cached_property
-    def blocks(self) -> np.ndarray:
-        """(K, 4, 4): the Hessian of each dome on its own."""
-        return ((self.planes * self.free[:, None]) @ self.planes.swapaxes(1, 2)).astype(float)
-
-    @cached_property
     def misfits(self) -> np.ndarray:
         return np.einsum("kn,kn->k", self.residual, self.residual).astype(float)
 
@@ -104,8 +94,7 @@ class Linearised:
         signal = self.response * self.light
         return np.einsum("kn,kn,kn->k", signal, signal, self.free).astype(float)
 
-    def deletion_test(self) -> tuple[np.ndarray, np.ndarray]:
-        """How much the misfit would fall without each shot, and over how many cells."""
+    def surprises(self) -> tuple[np.ndarray, np.ndarray]:
+        """How much the misfit would fall without each sample, and which samples can tell."""
         tested = (self.free > 1 - MOST_LEVERAGE) & self.cells.at(self.measured)
-        gains = self.residual**2 / np.maximum(self.free, 1 - MOST_LEVERAGE)
-        return (gains * tested).sum(1, dtype=float), tested.sum(1)
+        return self.residual**2 / np.maximum(self.free, 1 - MOST_LEVERAGE) * tested, tested

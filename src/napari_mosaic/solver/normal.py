@@ -1,21 +1,62 @@
 """The Gauss-Newton system with the image eliminated, solved in time linear in the cells."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from napari_mosaic.solver.compiled import finite_kernel
-from napari_mosaic.solver.linearised import Linearised
 
 _MOST_ITERATIONS = 200
 
 
+class System:
+    """Least squares in four unknowns a shot, with an image of `size` cells eliminated.
+
+    Arrays are (K, n) and divided by the noise. `planes` (K, 4, n) are the model's derivatives,
+    `index` gives each sample's cell, and `unit` is the direction, across the shots of a cell,
+    that the image absorbs.
+    """
+
+    def __init__(
+        self,
+        planes: np.ndarray,
+        unit: np.ndarray,
+        index: np.ndarray,
+        size: int,
+        residual: np.ndarray | None = None,
+    ) -> None:
+        self.planes, self.unit, self.index, self.size = planes, unit, index, size
+        self.residual = np.zeros_like(unit) if residual is None else residual
+
+    @cached_property
+    def score(self) -> np.ndarray:
+        """(K, 4): minus the gradient of the misfit."""
+        return (self.planes @ self.residual[:, :, None])[:, :, 0].astype(float)
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """(K, 4, 4): the Hessian of each shot on its own."""
+        blocks = np.empty((len(self.planes), 4, 4))
+        _own_blocks(self.planes, self.unit, blocks)
+        return blocks
+
+
 @dataclass(frozen=True, eq=False)
 class Pull:
-    """A Gaussian prior on some unknowns: its precisions, and how far they now are from its mean."""
+    """A Gaussian prior on some unknowns: its precisions, and how far they now are from its mean.
+
+    Each row t of `trends` adds (t · distance)² to the penalty.
+    """
 
     precision: np.ndarray
     distance: np.ndarray
+    trends: np.ndarray | None = None
+
+    def force(self, distance: np.ndarray) -> np.ndarray:
+        """The gradient of half the penalty, at a flat `distance`."""
+        force = self.precision.ravel() * distance
+        return force if self.trends is None else force + self.trends @ distance @ self.trends
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +70,7 @@ class Step:
 
 
 def solve(
-    fit: Linearised,
+    fit: System,
     own: Pull,
     plan: Pull,
     layout: np.ndarray,
@@ -42,18 +83,18 @@ def solve(
     Dome k moves by `own[k] + layout[k] @ plan`. The shared unknowns change the model by `columns`,
     (M, K, n) and divided by the noise; these are overwritten.
     """
-    count, size = len(layout), fit.weight.size
+    count, size = len(layout), fit.size
     layout, flat = layout.reshape(4 * count, -1), columns.reshape(len(columns), fit.unit.size)
     shared_score = flat @ fit.residual.ravel() - shared.precision * shared.distance
     cross, corner = np.empty((len(columns), 4 * count)), np.diag(shared.precision)
     for m, column in enumerate(columns):
         kept = column.copy()
-        project(kept, fit.unit, fit.cells.index, size)
+        project(kept, fit.unit, fit.index, size)
         cross[m] = (fit.planes @ kept[:, :, None]).ravel()
         corner[m] += flat @ kept.ravel()
     corner = (corner + corner.T) / 2
 
-    precision, ends = own.precision.ravel(), (4 * count, 4 * count + layout.shape[1])
+    ends = 4 * count, 4 * count + layout.shape[1]
     inverses = np.linalg.inv(fit.blocks + own.precision[:, :, None] * np.eye(4))
     rest = np.zeros((len(plan.precision) + len(columns),) * 2)
     split = len(plan.precision)
@@ -65,10 +106,10 @@ def solve(
         mine, planned, common = x[: ends[0]], x[ends[0] : ends[1]], x[ends[1] :]
         moves = mine + layout @ planned
         force = common @ cross
-        _add_product(fit.planes, fit.unit, fit.cells.index, size, moves, force)
+        _add_product(fit.planes, fit.unit, fit.index, size, moves, force)
         return np.concatenate(
             [
-                force + precision * mine,
+                force + own.force(mine),
                 force @ layout + plan.precision * planned,
                 cross @ moves + corner @ common,
             ]
@@ -81,7 +122,7 @@ def solve(
     score = fit.score.ravel()
     target = np.concatenate(
         [
-            score - precision * own.distance.ravel(),
+            score - own.force(own.distance.ravel()),
             score @ layout - plan.precision * plan.distance,
             shared_score,
         ]
@@ -108,7 +149,7 @@ def solve(
     )
 
 
-def plan_hessian(fit: Linearised, layout: np.ndarray, precision: np.ndarray) -> np.ndarray:
+def plan_hessian(fit: System, layout: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """The Hessian of the plan's unknowns, without the coupling between shots."""
     rows = 4 * len(layout)
     return layout.reshape(rows, -1).T @ (fit.blocks @ layout).reshape(rows, -1) + np.diag(precision)
@@ -148,3 +189,15 @@ def _add_product(
             for n in range(unit.shape[1]):
                 total += planes[k, a, n] * change[k, n]
             force[4 * k + a] += total
+
+
+@finite_kernel
+def _own_blocks(planes: np.ndarray, unit: np.ndarray, blocks: np.ndarray) -> None:
+    for k in range(len(planes)):
+        for a in range(4):
+            for b in range(a + 1):
+                total = np.float32(0)
+                for n in range(unit.shape[1]):
+                    free = np.float32(1) - unit[k, n] * unit[k, n]
+                    total += planes[k, a, n] * planes[k, b, n] * max(free, np.float32(0))
+                blocks[k, a, b] = blocks[k, b, a] = total

@@ -7,18 +7,16 @@ import numpy as np
 from napari_mosaic.calibration.findings import describe
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.solver.detail import Detail
-from napari_mosaic.solver.gauss_newton import GaussNewton
+from napari_mosaic.solver.gauss_newton import MOST_MISFIT, GaussNewton
 from napari_mosaic.solver.problem import Problem
 
-# Fully developed speckle leaves about this much on the cells; more is no mosaic.
-_MOST_MISFIT = 0.75
 _MOST_OUTLIERS = 0.3
 
 
 def check(step: GaussNewton) -> None:
     """Refuse a fit that has not explained the frames."""
     problem = step.problem
-    if problem.misfit > _MOST_MISFIT or np.mean(problem.flags == "outlier") > _MOST_OUTLIERS:
+    if problem.misfit > MOST_MISFIT or np.mean(problem.flags == "outlier") > _MOST_OUTLIERS:
         cause = "each frame must hold one laser spot on the same scene"
         if problem.acquisition.origins is not None:
             cause += ", and the shot table's top and left must be in the frames' order"

@@ -97,7 +97,8 @@ def fuse(
     """Add `shots` to `maps`: W, B and, if there is a third, Σ (weight·G²)² for speckle.
 
     `law` is (offset, photon, speckle, ceiling). A saturated sample counts as the ceiling where the
-    `pilot` image falls short of that, and is left out where it does not.
+    `pilot` image falls a little short of that. It is left out where the pilot is brighter, and
+    where the pilot is so much darker that it must be a spike.
     """
     offset, photon, speckle, ceiling = law[0], law[1], law[2], law[3]
     plain = photon == 0 and speckle == 0 and ceiling == np.inf
@@ -118,7 +119,8 @@ def fuse(
             scene = pilot[top + i, left:]
             for j in range(width):
                 signal = max(light[j] * scene[j], zero)
-                known = (row[j] < np.inf) | ((row[j] == np.inf) & (signal < ceiling))
+                short = (signal < ceiling) & (signal + signal > ceiling)
+                known = (row[j] < np.inf) | ((row[j] == np.inf) & short)
                 sample = row[j] - offset if row[j] < np.inf else ceiling
                 trusted = light[j] / (one + signal * (photon + speckle * signal))
                 back[j] += trusted * sample if known else zero
@@ -145,12 +147,12 @@ def inspect(
 ) -> None:
     """Compare each sample with what the other shots predict for it.
 
-    `law` is (offset, photon, speckle, true speckle, 1/σ²) and `fields` is (B/W, 1/W, pilot). With z²
-    the squared surprise in units of its variance and h the sample's leverage, `totals[k]` gets the
-    sums of 1, z², h, h², h·z², wild samples, dark samples and their squared residuals. `maps` gets
-    each pixel's sum of dark residuals, and of z² - STILL. `surprises`, unless empty, gets z².
+    `law` is (offset, photon, speckle, 1/σ²) and `fields` is (B/W, 1/W, pilot). With z² the squared
+    surprise in units of its variance and h the sample's leverage, `totals[k]` gets the sums of 1,
+    z², h, h², h·z², wild samples, dark samples and their squared residuals. `maps` gets each
+    pixel's sum of dark residuals, and of z² - STILL. `surprises`, unless empty, gets z².
     """
-    offset, photon, speckle, true_speckle, precision = law[0], law[1], law[2], law[3], law[4]
+    offset, photon, speckle, precision = law[0], law[1], law[2], law[3]
     zero, one = np.float32(0), np.float32(1)
     rows = np.empty((4, values.shape[2]), np.float32)
     for k in range(len(values)):
@@ -163,13 +165,12 @@ def inspect(
             inverse, scene = fields[1, top + i, left:], fields[2, top + i, left:]
             for j in range(width):
                 signal = max(light[j] * scene[j], zero)
-                weighed = one + signal * (photon + speckle * signal)
-                variance = one + signal * (photon + true_speckle * signal)
-                leverage = light[j] * light[j] * inverse[j] / weighed
+                trust = one / (one + signal * (photon + speckle * signal))
+                leverage = light[j] * light[j] * inverse[j] * trust
                 free = one - sign * leverage
                 residual = row[j] - offset - light[j] * mean[j]
                 known = (row[j] < np.inf) & (free > np.float32(1 - MOST_LEVERAGE))
-                surprise[j] = precision * residual * residual / (variance * free) if known else -one
+                surprise[j] = precision * residual * residual * trust / free if known else -one
                 lever[j] = leverage if known else zero
                 dark = known & (leverage < np.float32(DARK_LEVERAGE))
                 dark_residual[j] = residual if dark else zero

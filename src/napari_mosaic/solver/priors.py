@@ -9,12 +9,14 @@ from napari_mosaic.solver.normal import Pull
 CENTER, RADIUS, GAIN = range(3)
 # Which of a dome's row, column, radius and gain each spread governs.
 _GOVERNS = (slice(0, 2), slice(2, 3), slice(3, 4))
+_SPREAD_OF = np.array([CENTER, CENTER, RADIUS, GAIN])
 _TIGHTEST = 1e-6
 # Spreads in radii (in gains for the last): where a search starts, and what is usual.
 _LOOSE, _USUAL = np.array([0.15, 0.05, 0.1]), np.array([0.08, 0.03, 0.1])
 _IRREGULAR = 0.5
+_TREND_STIFFNESS = 10.0
 # A dome this many spreads off is an exception, which the prior lets go.
-_EXCEPTION = 5.0
+_EXCEPTION, _SLACK = 5.0, 0.01
 # Twice the log-likelihood that pulse jitter must gain to be believed.
 _JITTER_EVIDENCE = 10.0
 # The χ² at which a correction to a given plan is more than chance.
@@ -43,10 +45,12 @@ class Prior:
         if self.may_jitter and not (self.learning[:GAIN].any() or geometry.measured):
             self.spreads[GAIN], self.learning[GAIN] = 0, False
         self._exceptions, self._released = np.zeros((2, count, 4))
+        self._last_change = np.zeros(3)
         self._measured, self._extra_wander = geometry.measured, 0.0
 
         places = geometry.centers - geometry.centers.mean(0)
         affine = np.column_stack([np.ones(count), places / (places.std(0) + 1e-3 * radius)])
+        self._quadratic = np.column_stack([affine, affine[:, 1:] ** 2, affine[:, 1:].prod(1)])
         self.layout = np.zeros((count, 4, 7))
         self.layout[:, 0, :3] = self.layout[:, 1, 3:6] = affine
         self.layout[:, 2, 6] = geometry.radii / radius
@@ -62,7 +66,7 @@ class Prior:
     def variances(self) -> np.ndarray:
         """The usual variance of row, column, radius and gain."""
         squares = np.maximum(self.spreads, _TIGHTEST) ** 2 + [self._extra_wander, 0, 0]
-        return squares[[CENTER, CENTER, RADIUS, GAIN]]
+        return squares[_SPREAD_OF]
 
     @property
     def gains_vary(self) -> bool:
@@ -70,7 +74,17 @@ class Prior:
 
     def own(self, theta: np.ndarray, used: np.ndarray) -> Pull:
         precision = 1 / np.maximum(self.variances, self._exceptions)
-        return Pull(precision, (theta - self.nominal) * used[:, None])
+        distance = (theta - self.nominal) * used[:, None]
+        if not self.gains_vary:
+            distance[:, 3] *= self._exceptions[:, 3] > 0
+            return Pull(precision, distance)
+        # A smooth trend in the gains trades against shading of the image, which would run away.
+        ordinary = used & (self._exceptions[:, 3] == 0)
+        shapes, sizes, _ = np.linalg.svd(self._quadratic * ordinary[:, None], full_matrices=False)
+        shapes = shapes[:, sizes > 1e-3 * sizes[0]]
+        trends = np.zeros((shapes.shape[1], len(theta), 4))
+        trends[:, :, 3] = shapes.T * _TREND_STIFFNESS / self.spreads[GAIN]
+        return Pull(precision, distance, trends.reshape(len(trends), theta.size))
 
     def plan(self) -> Pull:
         return Pull(self._plan_precision, self.correction)
@@ -108,39 +122,53 @@ class Prior:
         self.nominal = self.planned + self.layout @ self.correction
 
     def allow_exceptions(
-        self, theta: np.ndarray, score: np.ndarray, information: np.ndarray, used: np.ndarray
+        self, theta: np.ndarray, score: np.ndarray, blocks: np.ndarray, used: np.ndarray
     ) -> bool:
         """Loosen the prior where the data alone put a dome far off, as for a misfire."""
-        error = 1 / (information + 1e-12)
-        wanted = (theta - self.nominal + score * error) ** 2
-        usual = self.variances + error
+        usual = self.variances + (_SLACK * self._scales[_SPREAD_OF]) ** 2
+        inverses = np.linalg.inv(blocks + np.diag(1 / usual))
+        distance = theta - self.nominal
+        fitted = distance + np.einsum("kab,kb->ka", inverses, score - distance / usual)
+        shrinkage = np.maximum(1 - np.einsum("kaa->ka", inverses) / usual, 1e-9)
+        wanted, usual = (fitted / shrinkage) ** 2, usual / shrinkage
         # While the whole fit is poor, nothing is an exception. 0.455 is the median of χ².
         usual *= np.maximum(np.median((wanted / usual)[used], axis=0) / 0.455, 1)
         before = self._exceptions > 0
         # Letting go takes more evidence than staying loose, so that no dome flickers between.
         limit = np.where(before, 0.6, 1) * _EXCEPTION
-        cap = (self._scales[[CENTER, CENTER, RADIUS, GAIN]] * [2, 2, 0.5, 3]) ** 2
+        cap = (self._scales[_SPREAD_OF] * [2, 2, 0.5, 3]) ** 2
         self._exceptions = np.where(wanted > limit**2 * usual, np.minimum(wanted, cap), 0)
         self._exceptions = np.maximum(self._exceptions, self._released)
         return bool((before != (self._exceptions > 0))[used].any())
 
     def learn(self, distance: np.ndarray, posterior: np.ndarray, used: np.ndarray) -> bool:
         """Update the spreads from the fitted `distance` to nominal; say whether they moved much."""
-        before = self.spreads.copy()
+        moved = False
         for which in np.flatnonzero(self.learning):
-            part = _GOVERNS[which]
+            part, before = _GOVERNS[which], self.spreads[which]
             variance = posterior[:, part]
             keep = used[:, None] & (self._exceptions[:, part] == 0) & np.isfinite(variance)
-            shrinkage = 1 - variance[keep] / self.variances[part][0]
-            informed = shrinkage > 1e-6
+            shrinkage = 1 - variance / self.variances[part][0]
+            keep &= shrinkage > 1e-6
             # With its prior divided out, each fit is an independent measurement of known error.
-            measured = (distance[:, part][keep] / np.maximum(shrinkage, 1e-6))[informed]
-            errors = (variance[keep] / np.maximum(shrinkage, 1e-6))[informed]
+            measured, errors = (x[keep] / shrinkage[keep] for x in (distance[:, part], variance))
             usual = _USUAL[which] * self._scales[which]
-            self.spreads[which], evidence = likely_spread(measured, errors, usual)
+            spread, evidence = likely_spread(measured, errors, usual)
             if which == GAIN and evidence < _JITTER_EVIDENCE:
-                self.spreads[GAIN], self.learning[GAIN] = 0, False
-        return bool((np.abs(self.spreads - before) > 0.2 * before).any())
+                spread, self.learning[GAIN] = 0.0, False
+            # The errors are not quite independent, which makes the updates overshoot.
+            elif (spread - before) * self._last_change[which] < 0:
+                spread = (spread + before) / 2
+            self.spreads[which], self._last_change[which] = spread, spread - before
+            noticeable = 0.4 * before**2 + (0.05 * np.median(errors) if len(errors) else np.inf)
+            moved |= bool(abs(spread**2 - before**2) > noticeable)
+        return moved
+
+    def pinned(self, theta: np.ndarray, used: np.ndarray) -> np.ndarray:
+        """`theta` with the gains that may not vary put back to their nominal values."""
+        held = used & (self._exceptions[:, 3] == 0) & (not self.gains_vary)
+        theta[held, 3] = self.nominal[held, 3]
+        return theta
 
     def free_gains(self) -> None:
         """Learn the pulse jitter. Only one such trial is made."""
@@ -149,7 +177,7 @@ class Prior:
 
 def likely_spread(measured: np.ndarray, errors: np.ndarray, usual: float) -> tuple[float, float]:
     """The spread of values `measured` with variances `errors`, and the evidence that it is not 0."""
-    spreads = usual * np.geomspace(2e-3, 12, 160)
+    spreads = usual * np.geomspace(2e-3, 6, 160)
     totals = errors + np.append(spreads, 0)[:, None] ** 2
     misfit = (np.log(totals) + measured**2 / totals).sum(1)
     belief = (

@@ -42,7 +42,7 @@ def set_up(
 
     from napari_mosaic.calibration.locate import locate
 
-    geometry = locate(acquisition, levels, centers, radii, faint)
+    geometry = replace(locate(acquisition, levels, centers, radii, faint), surveyed=True)
     if geometry.measured:
         held = replace(held, centers=None)
     if geometry.radii is not radii:

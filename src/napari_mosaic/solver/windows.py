@@ -137,7 +137,7 @@ def _ceiling(
 
 
 def _moved(window: np.ndarray, shift: np.ndarray) -> np.ndarray:
-    """The window displaced by a fraction of a pixel, in the one way that keeps noise white."""
+    """The window displaced by a fraction of a pixel, by a filter that keeps noise white."""
     from scipy import fft, ndimage
 
     known = np.isfinite(window)
@@ -152,7 +152,14 @@ def _moved(window: np.ndarray, shift: np.ndarray) -> np.ndarray:
     margin = _SHIFT_MARGIN + int(np.abs(shift).max())
     sizes = [fft.next_fast_len(side + 2 * margin, real=True) for side in window.shape]
     pads = [(margin, size - side - margin) for size, side in zip(sizes, window.shape, strict=True)]
-    spectrum = fft.rfft2(np.pad(window, pads, "symmetric"))
-    moved = fft.irfft2(ndimage.fourier_shift(spectrum, shift, sizes[1]), sizes)
+    down, across = _delay(fft.fftfreq(sizes[0]), shift[0]), _delay(fft.rfftfreq(sizes[1]), shift[1])
+    moved = fft.irfft2(fft.rfft2(np.pad(window, pads, "edge")) * down[:, None] * across, sizes)
     marks = np.roll(np.pad(marks, pads, constant_values=np.nan), np.rint(shift).astype(int), (0, 1))
     return (moved + marks)[margin : margin + window.shape[0], margin : margin + window.shape[1]]
+
+
+def _delay(frequencies: np.ndarray, shift: float) -> np.ndarray:
+    """A cubic spline's phase with no loss of amplitude. A pure delay would ring at sharp edges."""
+    aliases = frequencies + np.arange(-2, 3)[:, None]
+    response = np.sum(np.sinc(aliases) ** 4 * np.exp(-2j * np.pi * aliases * shift), axis=0)
+    return np.exp(1j * np.angle(response)).astype(np.complex64)

@@ -18,7 +18,11 @@ _LARGEST, _DECAY = 0.2, 0.6
 
 @cache
 def _terms(order: int) -> np.ndarray:
-    """(M, order + 1, order + 1): the free terms. Gain, centre and radius are the domes' own."""
+    """(M, order + 1, order + 1): the free terms.
+
+    The terms left out make the best-fitting round Gaussian the dome's own, of height 1, so that
+    centre, radius, gain and the image's level mean the same with and without a profile.
+    """
     single = np.eye((order + 1) ** 2).reshape(order + 1, order + 1, order + 1, order + 1)
     higher = [single[i, degree - i] for degree in range(3, order + 1) for i in range(degree + 1)]
     return np.array([(single[2, 0] - single[0, 2]) / np.sqrt(2), single[1, 1], *higher])
@@ -29,7 +33,8 @@ def is_not_gaussian(fit: Linearised, domes: Domes, correlation: float) -> bool:
     down, across = (hermite_functions(x, _TEST_ORDER) for x in fit.cells.distances(domes))
     response = fit.response * domes.gains.astype(np.float32)[:, None]
     shape = (len(domes), *fit.cells.patch)
-    scores = down.swapaxes(1, 2) @ (response * fit.residual).reshape(shape) @ across
+    # Clipping keeps one bad shot or pixel from passing for a shape.
+    scores = down.swapaxes(1, 2) @ (response * fit.residual.clip(-2.5, 2.5)).reshape(shape) @ across
     errors = (down**2).swapaxes(1, 2) @ (response**2 * fit.free).reshape(shape) @ across**2
     terms = _terms(_TEST_ORDER)
     score, error = np.tensordot(terms, scores.sum(0), 2), np.tensordot(terms**2, errors.sum(0), 2)
@@ -62,7 +67,5 @@ def term_count() -> int:
 
 
 def stepped(beam: Beam, change: np.ndarray) -> Beam:
-    """The profile after a change of its terms, scaled to peak at 1."""
-    beam = Beam(beam.coefficients + np.tensordot(change, _terms(ORDER), 1))
-    places = np.linspace(-1.5, 1.5, 31)
-    return Beam(beam.coefficients / beam.sample(places, places).max())
+    """The profile after a change of its terms."""
+    return Beam(beam.coefficients + np.tensordot(change, _terms(ORDER), 1))

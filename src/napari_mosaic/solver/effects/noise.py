@@ -11,7 +11,7 @@ _SAMPLES = 60_000
 _SIGNIFICANT = 5.0
 # A term must raise the variance of the bright samples by this share to be worth weighting by.
 _WORTHWHILE = 0.15
-_MOST_GRAIN = 10.0
+_MOST_GRAIN = 30.0
 _FINEST = 1e-3
 
 
@@ -79,7 +79,7 @@ def _fitted_law(problem: Problem, detail: Detail, sigma_given: bool) -> NoiseLaw
         terms = _regress(design, residual[keep].astype(float) ** 2, terms, sigma_given)
     speckle = float(np.sqrt(terms[2]) / bright)
     # White noise would average down by the pixels in a cell; grains do so less.
-    grain = (problem.misfit / speckle * problem.cell_size) ** 1.4 if speckle else 1.0
+    grain = (problem.misfit / speckle * problem.cell_size) ** 2 if speckle else 1.0
     grain = float(np.clip(grain, 1, _MOST_GRAIN))
     return NoiseLaw(float(np.sqrt(terms[0])), float(terms[1] / bright), speckle, grain)
 

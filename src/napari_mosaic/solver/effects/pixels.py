@@ -9,6 +9,7 @@ from napari_mosaic.solver.passes import STILL, WILD
 from napari_mosaic.solver.problem import Problem
 
 _HOT = 6.5
+_LEAST_SPIKE = 0.12
 # A pattern below this share of the noise costs more to estimate than to ignore.
 _FAINTEST_PATTERN = 0.15
 # The most light, in σ or as a share of the peak, under which a sample counts as dark.
@@ -17,16 +18,20 @@ _DARK_SIGNAL, _DARK_LIGHT = 1.0, 0.1
 _ENOUGH_FRAMES = 400
 
 
+def repetition(detail: Detail) -> float:
+    """About 1 if dark residuals are noise, and more if they repeat from shot to shot."""
+    totals, (dark_sums, _) = detail.inspection
+    power = totals.dark_power[detail.used].sum()
+    return float(np.einsum("ij,ij->", dark_sums, dark_sums) / (power + 1e-9))
+
+
 def suspected(problem: Problem, detail: Detail) -> bool:
-    """Whether anything in the residuals stays with a pixel from shot to shot."""
-    totals, (dark_sums, stillness) = detail.inspection
-    used, windows = detail.used, problem.windows
-    # Independent residuals add in power, and repeated ones in amplitude.
-    repeats = np.einsum("ij,ij->", dark_sums, dark_sums) / (totals.dark_power[used].sum() + 1e-9)
+    """Whether anything in the residuals might stay with a pixel from shot to shot."""
+    totals, (_, stillness) = detail.inspection
     return bool(
-        totals.wild[used].any()
-        or windows.saturated
-        or repeats > 1.05 + 10 / np.sqrt(dark_sums.size)
+        totals.wild[detail.used].any()
+        or problem.windows.saturated
+        or repetition(detail) > 1.05 + 10 / np.sqrt(stillness.size)
         or stillness.min() < -5.5 * STILL
         or (detail.maps[0].min() == 0 and _has_gaps(problem))
     )
@@ -43,18 +48,18 @@ def find_fixed_faults(problem: Problem, detail: Detail) -> bool:
     """Measure each pixel where the laser is not; say whether the background changed."""
     held, sigma = problem.held, problem.law.sigma
     mean, count, scatter, missing = _dark_statistics(problem, detail)
-    error = sigma**2 / np.maximum(count, 1e-6)
     seen = count > 0
     if not seen.any():
         return False
-    mean = np.where(seen, mean - np.median(mean[seen]), 0)
+    level = np.median(mean[seen])
+    mean = np.where(seen, mean - level, 0)
     noisy = scatter[count > 3]
-    if noisy.size:
+    if noisy.any():
         # A pattern passes for noise within one frame, but not from frame to frame.
-        sigma = min(
-            sigma, float(np.sqrt(np.mean(noisy[noisy <= 5 * np.median(noisy) + 1e-3]))) or sigma
-        )
-        error = sigma**2 / np.maximum(count, 1e-6)
+        usual = noisy[noisy <= 5 * np.median(noisy[noisy > 0])]
+        sigma = min(sigma, float(np.sqrt(usual.mean())))
+    # A pixel that a spike once hit has a wild mean, but a wild scatter too.
+    error = np.where(scatter > 4 * sigma**2, scatter, sigma**2) / np.maximum(count, 1e-6)
 
     # Rows and columns have many pixels to go by, so they are taken off first.
     tame = np.where(seen, np.clip(mean, *np.quantile(mean[seen], [0.005, 0.995])), 0)
@@ -69,16 +74,20 @@ def find_fixed_faults(problem: Problem, detail: Detail) -> bool:
     # Counts that hardly vary anywhere say nothing of a pixel that never does.
     stuck = (count > 5) & (scatter == 0) & (np.count_nonzero(noisy == 0) < 0.1 * noisy.size)
 
-    changed = False
-    if held.bad_pixels is None and (hot | stuck | missing).any():
-        problem.bad_pixels, changed = np.argwhere(hot | stuck | missing), True
-    if held.pattern is None and stripes.var() + spread > (_FAINTEST_PATTERN * sigma) ** 2:
-        pattern = stripes + _shrunk(np.where(hot, 0, rest), error, spread)
-        problem.pattern, changed = (pattern * problem.sensor.unit).astype(np.float32), True
-    if changed:
-        problem.update_background()
-        problem.recut()
-    return changed
+    before = len(problem.bad_pixels) or problem.pattern.size
+    if held.bad_pixels is None:
+        problem.bad_pixels = np.argwhere(hot | stuck | missing)
+    if held.pattern is None:
+        problem.pattern = np.empty((0, 0))
+        if stripes.var() + spread > (_FAINTEST_PATTERN * sigma) ** 2:
+            pattern = stripes + _shrunk(np.where(hot, 0, rest), error, spread)
+            problem.pattern = (pattern * problem.sensor.unit).astype(np.float32)
+            problem.offset = float(level) if held.offset is None else 0.0
+    if not (before or len(problem.bad_pixels) or problem.pattern.size):
+        return False
+    problem.update_background()
+    problem.recut()
+    return True
 
 
 def _spread(values: np.ndarray, error: np.ndarray) -> float:
@@ -94,7 +103,7 @@ def _shrunk(values: np.ndarray, error: np.ndarray, spread: float) -> np.ndarray:
 
 
 def _dark_statistics(problem: Problem, detail: Detail) -> tuple[np.ndarray, ...]:
-    """For each pixel, the mean, count and variance of its dark samples, and if it never has a value."""
+    """Each pixel's dark samples: their mean, count and variance; and if it never has a value."""
     acquisition, sensor, windows = problem.acquisition, problem.sensor, problem.windows
     sums, squares, counts = np.zeros((3, *acquisition.shape), np.float32)
     lowest, highest = np.full((2, *acquisition.shape), np.nan, np.float32)
@@ -111,8 +120,9 @@ def _dark_statistics(problem: Problem, detail: Detail) -> tuple[np.ndarray, ...]
         np.fmin(lowest[field], frame, out=lowest[field])
         np.fmax(highest[field], frame, out=highest[field])
         covered[field] = True
-        if sensor.background is not None:
-            frame -= sensor.background[field] / np.float32(sensor.unit)
+        if acquisition.dark is not None:
+            frame -= acquisition.dark[field] / sensor.unit
+            frame[np.isinf(frame)] = np.nan
         light = down[k, : windows.boxes[k, 2]] @ across[k, :, : windows.boxes[k, 3]]
         sample[window] -= np.where(light < brightest, light * detail.steady[window], np.nan)
         dark = frame == frame
@@ -141,6 +151,12 @@ def find_spikes(problem: Problem, detail: Detail) -> bool:
     # A patch of wild samples is the shot's fault, and is for the outlier test to find.
     lone = np.sort(around, axis=0)[2] < np.maximum(0.1 * size, 6)
     places = np.column_stack([rows, cols]) + problem.windows.boxes[shots, :2]
+    # On a glint, the least error in a dome is many σ; a spike is large beside the signal too.
+    down, across = detail.factors
+    light = np.einsum("nr,nr->n", down[shots, rows], across[shots, :, cols])
+    weight, back = detail.maps[:, *places.T]
+    signal = light * back / (weight + 1e-20)
+    lone &= size * detail.law.variance(signal) > (_LEAST_SPIKE * signal) ** 2
     # A spike also upsets the other shots of its pixel, but less.
     order = np.argsort(-size)
     guilty = order[np.unique(places[order] @ (problem.windows.shape[1], 1), return_index=True)[1]]

@@ -7,6 +7,8 @@ from napari_mosaic.solver.problem import Problem
 
 _MISFIRE, _WEAK = 0.35, 0.65
 _SIGNIFICANT = 6.5
+# Squared surprises above the first figure are rare, and noise never sums their excess to the second.
+_RARE, _PEAKS = 10.0, 40.0
 _FEWEST_CELLS = 10
 # Shots closer than this many radii can be blamed for each other's faults.
 _NEIGHBOURHOOD = 4.5
@@ -21,7 +23,7 @@ def gains_jitter(fit: Linearised, used: np.ndarray) -> bool:
 def flag_misfires(problem: Problem) -> bool:
     """Flag the shots whose gain is far below the others'; say whether there are new ones."""
     gains, spread = problem.theta[:, 3], problem.prior.spreads[2]
-    typical = np.median(gains[problem.used])
+    typical = np.median(gains[problem.used]) + 1e-9
     short = 1 - gains / typical
     unmetered = problem.prior.nominal[:, 3] / typical - gains / typical
     weak = (short > 1 - _MISFIRE) | (
@@ -38,7 +40,8 @@ def flag_outliers(problem: Problem, fit: Linearised) -> bool:
     A fault in one shot spoils the image, and so its neighbours' residuals too. But leaving out the
     guilty shot lowers the misfit more than leaving out any of them.
     """
-    relief, cells = fit.deletion_test()
+    surprises, telling = fit.surprises()
+    relief, cells = surprises.sum(1, dtype=float), telling.sum(1)
     tested = problem.used & (cells >= _FEWEST_CELLS)
     if tested.sum() < 5:
         return False
@@ -47,7 +50,10 @@ def flag_outliers(problem: Problem, fit: Linearised) -> bool:
     # The cube root of χ² is nearly normal.
     scores = (np.cbrt(relief / cells / typical) - 1) * np.sqrt(4.5 * cells)
     scatter = max(1.48 * float(np.median(np.abs(scores - np.median(scores[tested]))[tested])), 1.0)
-    suspects = np.flatnonzero(tested & (scores > _SIGNIFICANT * scatter))
+    # A small, bright fault hardly moves the sum over a whole window.
+    peaks = np.maximum(surprises / typical - _RARE, 0).sum(1)
+    spotted = peaks > _PEAKS + 5 * np.quantile(peaks[tested], 0.8)
+    suspects = np.flatnonzero(tested & (spotted | (scores > _SIGNIFICANT * scatter)))
     suspects = suspects[np.argsort((typical * cells - relief)[suspects])]
     centers, radii = problem.theta[suspects, :2], problem.theta[suspects, 2]
     found = False
