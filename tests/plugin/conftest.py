@@ -113,6 +113,8 @@ class Analyst:
 
     def point(self, *path):
         """Press on the canvas at a field position, move through the others, and let go."""
+        # A pending layout would move the canvas under the mouse.
+        self.qtbot.wait(20)
         camera, native = self.viewer.scene.camera, self.canvas.native
         middle = np.array([native.height(), native.width()]) / 2
         spots = middle + (np.array(path) - camera.center[-2:]) * camera.zoom

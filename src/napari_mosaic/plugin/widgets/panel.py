@@ -131,7 +131,8 @@ class Panel(Container):
     def _claim_gl_context(self) -> None:
         # napari 0.10 frees a removed layer's buffers in whichever OpenGL context is current. In
         # Qt's own, that leaves the canvas bound to dead buffers, and a later frame crashes.
-        self.viewer.window._qt_viewer.canvas.native.makeCurrent()
+        if hasattr(self.viewer, "window"):
+            self.viewer.window._qt_viewer.canvas.native.makeCurrent()
 
     def _apply_theme(self) -> None:
         theme = get_theme(self.viewer.theme)
