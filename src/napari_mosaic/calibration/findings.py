@@ -27,7 +27,6 @@ def describe(
     found: Calibration,
     held: Calibration,
     geometry: Geometry,
-    flags: np.ndarray,
     saturated: int,
     spikes: int,
 ) -> tuple[str, ...]:
@@ -44,14 +43,22 @@ def describe(
         )
     if spikes:
         sentences.append(f"{spikes:,} lone spikes, such as cosmic rays, were left out.")
-    sentences += _light(acquisition, found, geometry)
+    return (*sentences, *_light(acquisition, found))
+
+
+def describe_flags(flags: np.ndarray, used: np.ndarray) -> list[str]:
+    sentences = []
     for flag, name in _SHOT_FAULTS.items():
-        shots = np.flatnonzero(flags == flag)
+        shots = np.flatnonzero((flags == flag) & ~used)
         if len(shots):
             more = f" and {len(shots) - _LISTED} more" if len(shots) > _LISTED else ""
             listed = ", ".join(map(str, shots[:_LISTED]))
             sentences.append(f"{name}, flagged and left out: {listed}{more} (counted from 0).")
-    return tuple(sentences)
+    return sentences
+
+
+def without_flags(findings: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(line for line in findings if not line.startswith(tuple(_SHOT_FAULTS.values())))
 
 
 def _how(given: object) -> str:
@@ -112,9 +119,9 @@ def _camera(acquisition: Acquisition, found: Calibration, held: Calibration) -> 
     return sentences
 
 
-def _light(acquisition: Acquisition, found: Calibration, geometry: Geometry) -> list[str]:
+def _light(acquisition: Acquisition, found: Calibration) -> list[str]:
     sentences = []
-    metered = acquisition.energies is not None and not geometry.reordered
+    metered = acquisition.energies is not None and found.metered
     if metered:
         sentences.append("The measured pulse energies set the gains.")
     if found.sigma_gain:

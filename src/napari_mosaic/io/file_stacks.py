@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from napari_mosaic.io.errors import check_holds, file_error, reading, truncated
-from napari_mosaic.io.stack import LazyStack, frames_per_block, runs
+from napari_mosaic.io.stack import LazyStack, runs
+from napari_mosaic.model.blocks import frames_per_block
 from napari_mosaic.model.limits import check_stack
 
 

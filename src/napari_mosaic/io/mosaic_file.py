@@ -20,9 +20,10 @@ from napari_mosaic.io.formats.frames import check_file
 from napari_mosaic.io.formats.hdf5 import dataset_stack
 from napari_mosaic.io.guard import same_file
 from napari_mosaic.io.sources import PathLike, as_paths
-from napari_mosaic.io.stack import LazyStack, blocks
+from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.io.suffixes import FORMATS
 from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.blocks import blocks
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.solver.restoration import Restoration
 

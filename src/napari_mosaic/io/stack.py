@@ -7,9 +7,6 @@ from typing import Any
 
 import numpy as np
 
-# The most that is read at once when a stack is streamed or cached.
-BLOCK_BYTES = 32 << 20
-
 
 class LazyStack:
     """A read-only (K, h, w) array in native byte order. Indexing gives NumPy arrays.
@@ -116,23 +113,6 @@ def runs(values: np.ndarray, step: int) -> Iterator[tuple[int, int]]:
     """The (start, stop) of each stretch in which `values` rise by `step`."""
     breaks = (np.flatnonzero(np.diff(values) != step) + 1).tolist() if len(values) > 1 else []
     return zip([0, *breaks], [*breaks, len(values)], strict=True)
-
-
-def frames_per_block(shots: Any) -> int:
-    frame_bytes = math.prod(shots.shape[1:]) * np.dtype(shots.dtype).itemsize
-    return max(1, BLOCK_BYTES // max(1, frame_bytes))
-
-
-def blocks(shots: Any) -> Iterator[np.ndarray]:
-    """Any stack, in order, as contiguous native arrays of a bounded size."""
-    count, step = shots.shape[0], frames_per_block(shots)
-    native = np.dtype(shots.dtype).newbyteorder("=")
-    for start in range(0, count, step):
-        stop = min(start + step, count)
-        if hasattr(shots, "__array__"):
-            yield np.ascontiguousarray(shots[start:stop], native)
-        else:
-            yield np.array([np.asarray(shots[k]) for k in range(start, stop)], native)
 
 
 def mean_frame(shots: Any) -> np.ndarray:

@@ -102,7 +102,7 @@ class Acquisition:
     def frame(self, k: int) -> np.ndarray:
         """Shot k as stored, in native byte order."""
         frame = np.asarray(self.shots[k])
-        return frame.astype(frame.dtype.newbyteorder("="), copy=False)
+        return frame if frame.dtype.isnative else frame.astype(frame.dtype.newbyteorder("="))
 
     def overlap(self, k: int) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
         """The part of frame k that lies in the field: as slices of the frame, and of the field."""

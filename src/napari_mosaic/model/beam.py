@@ -62,7 +62,7 @@ class Domes:
         )
         return self.gains[k] * self.beam.sample(rows, cols)
 
-    def distance(self, other: "Domes") -> float:
+    def distance(self, other: "Domes", shots: np.ndarray | slice = slice(None)) -> float:
         """‖θ - θ'‖ as the 2012 paper defines it (eq. 17): the norms of rows, columns and radii."""
-        centers = np.linalg.norm(self.centers - other.centers, axis=0).sum()
-        return float(centers + np.linalg.norm(self.radii - other.radii))
+        centers = np.linalg.norm((self.centers - other.centers)[shots], axis=0).sum()
+        return float(centers + np.linalg.norm((self.radii - other.radii)[shots]))

@@ -60,6 +60,8 @@ class Calibration:
         The relative spread of pulse energies; 0 holds every gain at its nominal value.
     sigma_shift
         The spread of the scene's shift from shot to shot; 0 for a steady scene.
+    metered
+        Whether the acquisition's pulse energies, if it has any, set the nominal gains.
     findings
         What calibration found and did, a plain sentence each.
     """
@@ -76,6 +78,7 @@ class Calibration:
     sigma_w: float | None = None
     sigma_gain: float | None = None
     sigma_shift: float | None = None
+    metered: bool | None = None
     findings: tuple[str, ...] = ()
 
     def checked(self, acquisition: Acquisition) -> "Calibration":

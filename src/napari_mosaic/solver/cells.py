@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_mosaic.model.beam import Domes, hermite_functions, hermite_slopes
+from napari_mosaic.model.ranks import median
 from napari_mosaic.solver.passes import bin_windows
 from napari_mosaic.solver.windows import Windows
 
@@ -12,7 +13,7 @@ _CELLS_PER_RADIUS = 2.25
 
 
 def cell_size(radii: np.ndarray) -> int:
-    return max(1, int(np.median(radii) / _CELLS_PER_RADIUS))
+    return max(1, int(median(radii) / _CELLS_PER_RADIUS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +72,15 @@ def profile_factors(domes: Domes, rows: np.ndarray, cols: np.ndarray) -> list[np
     mix = domes.beam.coefficients.astype(rows.dtype)
     down, across = (hermite_functions(x, domes.beam.order) for x in (rows, cols))
     return [
-        np.tensordot(down, mix, 1),
+        _mixed(down, mix),
         across.swapaxes(1, 2),
-        np.tensordot(hermite_slopes(rows, down), mix, 1),
+        _mixed(hermite_slopes(rows, down), mix),
         hermite_slopes(cols, across).swapaxes(1, 2),
     ]
+
+
+def _mixed(factor: np.ndarray, mix: np.ndarray) -> np.ndarray:
+    return factor @ mix if len(mix) > 1 else factor * mix
 
 
 def binned(windows: Windows, domes: Domes, size: int) -> Cells:

@@ -8,6 +8,7 @@ from collections import Counter
 
 import numpy as np
 
+from napari_mosaic.model.ranks import median, quantile
 from napari_mosaic.solver import normal
 from napari_mosaic.solver.detail import Detail
 from napari_mosaic.solver.effects import beam, noise, pixels, shifts, shots
@@ -142,10 +143,10 @@ class GaussNewton:
         if not telling.any():
             return False
         # Bright shots tell most; the median keeps a few bad ones out.
-        telling &= reach >= np.quantile(reach[telling], 0.3)
+        telling &= reach >= quantile(reach[telling], 0.3)
         estimates = problem.misfit**2 + excess[telling] / reach[telling]
-        middle = float(np.median(estimates))
-        error = 1.86 * np.median(np.abs(estimates - middle)) / np.sqrt(len(estimates))
+        middle = median(estimates)
+        error = 1.86 * median(np.abs(estimates - middle)) / np.sqrt(len(estimates))
         before = problem.misfit
         problem.misfit = float(np.sqrt(np.clip(middle, before**2 / 100, 1))) * (middle > 3 * error)
         if abs(problem.misfit - before) <= 0.15 * before:

@@ -1,12 +1,11 @@
 """The one alternating loop."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
-from napari_mosaic.model.acquisition import Truth
-from napari_mosaic.model.beam import Domes
 from napari_mosaic.solver.detail import Detail
 from napari_mosaic.solver.fused import Fused
 from napari_mosaic.solver.problem import Problem
@@ -39,22 +38,13 @@ def alternate(
     while True:
         image = NO_IMAGE if image_step is None else image_step(dome_step.detail.fused())
         domes, truth = problem.domes, problem.acquisition.truth
-        progress = Progress(
-            dome_step.energy(image),
-            dome_step.energy_name,
-            domes.distance(last),
-            *against_truth(truth, domes, image),
-        )
+        progress = Progress(dome_step.energy(image), dome_step.energy_name, domes.distance(last))
+        if truth is not None:
+            # A shot that is left out, such as a misfire, has no fitted dome to be wrong.
+            error = domes.distance(truth.domes, problem.used)
+            psnr = truth.psnr(image) if image.size else None
+            progress = replace(progress, dome_error=error, psnr=psnr)
         yield Round(image, domes, progress)
         if not dome_step.advance(image):
             return
         last = domes
-
-
-def against_truth(
-    truth: Truth | None, domes: Domes, image: np.ndarray
-) -> tuple[float | None, float | None]:
-    """‖θ - θ*‖ and the PSNR, where they can be known."""
-    if truth is None:
-        return None, None
-    return domes.distance(truth.domes), truth.psnr(image) if image.size else None

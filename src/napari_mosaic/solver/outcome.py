@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_mosaic.calibration.findings import describe
+from napari_mosaic.calibration.findings import describe, describe_flags, without_flags
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.solver.detail import Detail
 from napari_mosaic.solver.gauss_newton import MOST_MISFIT, GaussNewton
@@ -25,7 +25,8 @@ def check(step: GaussNewton) -> None:
         raise problem.acquisition.refusal("no shot lights the field")
 
 
-def calibration(problem: Problem) -> Calibration:
+def calibration(problem: Problem, rerun: bool) -> Calibration:
+    """What the fit found. A `rerun` of the same shots keeps the account of its first run."""
     sensor, prior, windows = problem.sensor, problem.prior, problem.windows
     plan = prior.plan_as_measured() if problem.geometry.regular else problem.theta
     found = Calibration(
@@ -41,17 +42,16 @@ def calibration(problem: Problem) -> Calibration:
         sigma_w=float(prior.spreads[1]),
         sigma_gain=float(prior.spreads[2]),
         sigma_shift=problem.sigma_shift,
+        metered=problem.metered,
     )
-    sentences = describe(
-        problem.acquisition,
-        found,
-        problem.held,
-        problem.geometry,
-        problem.flags,
-        windows.saturated,
-        len(sensor.spikes),
-    )
-    return replace(found, findings=sentences)
+    held, spikes = problem.held, len(sensor.spikes)
+    if rerun and held.findings:
+        sentences = without_flags(held.findings)
+    else:
+        sentences = describe(
+            problem.acquisition, found, held, problem.geometry, windows.saturated, spikes
+        )
+    return replace(found, findings=(*sentences, *describe_flags(problem.flags, problem.used)))
 
 
 def dome_table(problem: Problem, detail: Detail, variances: np.ndarray) -> dict[str, np.ndarray]:

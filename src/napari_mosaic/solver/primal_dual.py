@@ -17,7 +17,7 @@ _ACCELERATION = 0.35
 _WAVE = 12
 _MOST_WAVES = 40
 # The rms change over one wave, in units of each pixel's noise, at which the image is at rest.
-_TOLERANCE = 0.008
+_TOLERANCE = 0.014
 
 
 def total_variation(image: np.ndarray) -> float:
@@ -45,6 +45,8 @@ class PrimalDual:
         self._pitch = self._shape[1] + 1
         self._strip = (self._pitch // 512 + 1) * 512
         length = (self._shape[0] * self._pitch // self._strip + 3) * self._strip
+        # Maps a power of two apart would evict each other from the cache.
+        length += 80
         maps = np.zeros((5, length), np.float32)
         self._weight, self._back, self._metric, self._image, self._ahead = maps
         self._duals = np.zeros((4, length), np.float32)

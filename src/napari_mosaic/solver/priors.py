@@ -4,6 +4,7 @@ import numpy as np
 
 from napari_mosaic.calibration.geometry import Geometry
 from napari_mosaic.model.calibration import Calibration
+from napari_mosaic.model.ranks import median
 from napari_mosaic.solver.normal import Pull
 
 CENTER, RADIUS, GAIN = range(3)
@@ -132,7 +133,7 @@ class Prior:
         shrinkage = np.maximum(1 - np.einsum("kaa->ka", inverses) / usual, 1e-9)
         wanted, usual = (fitted / shrinkage) ** 2, usual / shrinkage
         # While the whole fit is poor, nothing is an exception. 0.455 is the median of χ².
-        usual *= np.maximum(np.median((wanted / usual)[used], axis=0) / 0.455, 1)
+        usual *= np.maximum([median(ratios) / 0.455 for ratios in (wanted / usual)[used].T], 1)
         before = self._exceptions > 0
         # Letting go takes more evidence than staying loose, so that no dome flickers between.
         limit = np.where(before, 0.6, 1) * _EXCEPTION
@@ -160,7 +161,7 @@ class Prior:
             elif (spread - before) * self._last_change[which] < 0:
                 spread = (spread + before) / 2
             self.spreads[which], self._last_change[which] = spread, spread - before
-            noticeable = 0.4 * before**2 + (0.05 * np.median(errors) if len(errors) else np.inf)
+            noticeable = 0.4 * before**2 + (0.05 * median(errors) if len(errors) else np.inf)
             moved |= bool(abs(spread**2 - before**2) > noticeable)
         return moved
 

@@ -52,7 +52,8 @@ class Problem:
         self.shifts, self.sigma_shift = np.zeros((count, 2)), held.sigma_shift or 0.0
 
         gains = np.ones(count)
-        if acquisition.energies is not None and not geometry.reordered:
+        self.metered = not geometry.reordered and held.metered is not False
+        if acquisition.energies is not None and self.metered:
             gains = np.maximum(acquisition.energies / np.median(acquisition.energies), 0)
             gains /= gains[gains > 0.5].mean()
         self.prior = Prior(geometry, gains, held)

@@ -13,8 +13,9 @@ from napari_mosaic.solver import outcome, passes
 from napari_mosaic.solver.compiled import is_cached
 from napari_mosaic.solver.gauss_newton import GaussNewton
 from napari_mosaic.solver.image_steps import ImageStep
-from napari_mosaic.solver.loop import DomeStep, against_truth, alternate
+from napari_mosaic.solver.loop import alternate
 from napari_mosaic.solver.restoration import Progress, Restoration, Round
+from napari_mosaic.solver.runtime import serial_blas
 from napari_mosaic.solver.settings import Settings
 from napari_mosaic.solver.start import set_up
 
@@ -91,7 +92,23 @@ def _rounds(
 ) -> Iterator[Round]:
     if not isinstance(acquisition, Acquisition):
         raise MosaicError("restore takes an Acquisition: make one with read or Acquisition(shots)")
-    fast = GaussNewton(*set_up(acquisition, settings, calibration or Calibration(), start))
+    states = _solve(acquisition, settings, calibration or Calibration(), start, previews)
+    while True:
+        with serial_blas():
+            state = next(states)
+        yield state
+        if state.result is not None:
+            return
+
+
+def _solve(
+    acquisition: Acquisition,
+    settings: Settings,
+    calibration: Calibration,
+    start: Domes | None,
+    previews: bool,
+) -> Iterator[Round]:
+    fast = GaussNewton(*set_up(acquisition, settings, calibration, start))
     problem, history = fast.problem, list[Progress]()
     descends = settings.steps.dome_step != "gauss-newton"
 
@@ -102,25 +119,26 @@ def _rounds(
             history.append(state.progress)
             yield state
     outcome.check(fast)
-    variances = fast.errors_with_plan()
-    found, fused = outcome.calibration(problem), fast.detail.fused()
+    variances, detail = fast.errors_with_plan(), fast.detail
+    found, fused = outcome.calibration(problem, rerun=start is not None), detail.fused()
     image_step = ImageStep(settings, fused)
-    final: DomeStep = fast
     if descends:
         from napari_mosaic.solver.paper_step import PaperStep
 
         problem.restart(start)
-        final = PaperStep(problem, image_step, fast.detail)
-        for state in alternate(final, image_step):
+        descent = PaperStep(problem, image_step, detail)
+        for state in alternate(descent, image_step):
             history.append(state.progress)
             yield state
-        fused, image = final.detail.fused(), state.image
-    else:
+        detail = descent.detail
+        fused, image = detail.fused(), state.image
+    table = outcome.dome_table(problem, detail, variances)
+    if not descends:
+        # On a large field the image step needs the memory that the windows held.
+        del fast, problem, detail
         image = image_step(fused)
-        _, psnr = against_truth(acquisition.truth, state.domes, image)
+        psnr = None if acquisition.truth is None else acquisition.truth.psnr(image)
         history.append(replace(state.progress, movement=0.0, psnr=psnr))
-
-    table = outcome.dome_table(problem, final.detail, variances)
     result = Restoration(
         image, fused.lit, table, image_step.beta, fused, found, settings, tuple(history)
     )

@@ -9,6 +9,7 @@ from napari_mosaic.calibration.levels import Levels, block_means, first_look, si
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.calibration import Calibration
+from napari_mosaic.model.ranks import median
 from napari_mosaic.solver.linearised import Linearised
 from napari_mosaic.solver.problem import Problem
 from napari_mosaic.solver.settings import Settings
@@ -79,16 +80,16 @@ def _judge(problem: Problem, fit: Linearised, levels: Levels) -> tuple[bool, boo
     seen, expected = matched * fit.values, matched * fit.light
     seen_sum, expected_sum = seen.sum(1), expected.sum(1) + 1e-20
     strength = seen_sum / np.sqrt(expected_sum)
-    lit = used & (strength > max(5, 0.2 * np.median(strength[used])))
+    lit = used & (strength > max(5, 0.2 * median(strength[used])))
     excess = (fit.misfits - 1.5 * fit.free.sum(1) - 30) / (fit.signals + 1)
-    agree = np.median(excess[used]) < 0.08
+    agree = median(excess[used]) < 0.08
     some_light = bool(agree and strength[used].sum() > 3 * used.sum() ** 0.5 + 0.5 * used.sum())
     if not (lit.any() and agree) or excess[lit].max() > 0.5:
         return False, some_light
     # Windows that are too narrow do not overlap, so a wrong width needs a test of its own.
     spread = np.einsum("kn,kn->k", seen, squares)[lit] / seen_sum[lit]
     planned = np.einsum("kn,kn->k", expected, squares)[lit] / expected_sum[lit]
-    if not 0.7 < np.median(spread / (planned + 1e-20)) < 1.25:
+    if not 0.7 < median(spread / (planned + 1e-20)) < 1.25:
         return False, some_light
     astray = any(_lit_elsewhere(problem, k, levels) for k in np.flatnonzero(used & ~lit))
     return not astray, some_light
@@ -104,4 +105,4 @@ def _lit_elsewhere(problem: Problem, k: int, levels: Levels) -> bool:
     frame[top : top + box[2], left : left + box[3]] = 0
     size = int(np.clip(1.5 * problem.theta[k, 2], 1, min(frame.shape) // 2))
     blocks = block_means(frame, size)
-    return bool((blocks.max() - max(np.median(blocks), 0)) * size > 6 * levels.sigma)
+    return bool((blocks.max() - max(median(blocks.ravel()), 0)) * size > 6 * levels.sigma)

@@ -1,11 +1,13 @@
 """The lit part of each shot, which is all that the solver keeps in memory."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes, hermite_functions
+from napari_mosaic.model.blocks import blocks
 
 _SHIFT_MARGIN = 8
 
@@ -85,11 +87,12 @@ def cut(
     values = np.full((len(boxes), *np.maximum(boxes[:, 2:].max(0), 1)), np.nan, np.float32)
     precision = np.result_type(acquisition.shots.dtype, np.float32).type
     offset = precision(sensor.offset)
-    for k, (top, left, height, width) in enumerate(
-        np.hstack([first - corners, last - first]).tolist()
+    crops = np.hstack([first - corners, last - first]).tolist()
+    for frame, window, (top, left, height, width) in zip(
+        chain.from_iterable(blocks(acquisition.shots)), values, crops, strict=True
     ):
-        crop = acquisition.frame(k)[top : top + height, left : left + width]
-        np.subtract(crop, offset, out=values[k, :height, :width])
+        crop = frame[top : top + height, left : left + width]
+        np.subtract(crop, offset, out=window[:height, :width])
 
     windows = Windows(values, boxes, acquisition.shape, np.inf, 0)
     if not np.isfinite(np.fmin.reduce(values, None)):
@@ -122,12 +125,13 @@ def _ceiling(
     """Where `values` clip: at the camera's full scale, or where samples pile up on the highest."""
     if saturation is not None:
         return saturation - offset
-    top = np.fmax.reduce(values, None)
-    if np.isinf(top):
-        top = np.max(values, where=np.isfinite(values), initial=-np.inf)
+    tops = np.fmax.reduce(values.reshape(len(values), -1), 1)
+    if np.isinf(tops).any():
+        tops = np.max(values, (1, 2), where=np.isfinite(values), initial=-np.inf)
+    top = np.fmax.reduce(tops)
     if acquisition.full_scale is not None and top >= np.float32(acquisition.full_scale - offset):
         return acquisition.full_scale - offset
-    pile = np.count_nonzero(values == top)
+    pile = np.count_nonzero(values[tops == top] == top)
     if pile < 5:
         return np.inf
     below = np.max(values, where=values < top, initial=-np.inf)

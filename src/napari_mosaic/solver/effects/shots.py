@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from napari_mosaic.model.ranks import median, quantile
 from napari_mosaic.solver.linearised import Linearised
 from napari_mosaic.solver.problem import Problem
 
@@ -23,7 +24,7 @@ def gains_jitter(fit: Linearised, used: np.ndarray) -> bool:
 def flag_misfires(problem: Problem) -> bool:
     """Flag the shots whose gain is far below the others'; say whether there are new ones."""
     gains, spread = problem.theta[:, 3], problem.prior.spreads[2]
-    typical = np.median(gains[problem.used]) + 1e-9
+    typical = median(gains[problem.used]) + 1e-9
     short = 1 - gains / typical
     unmetered = problem.prior.nominal[:, 3] / typical - gains / typical
     weak = (short > 1 - _MISFIRE) | (
@@ -46,13 +47,13 @@ def flag_outliers(problem: Problem, fit: Linearised) -> bool:
     if tested.sum() < 5:
         return False
     cells = np.maximum(cells, 1)
-    typical = max(float(np.median((relief / cells)[tested])), 1.0)
+    typical = max(median((relief / cells)[tested]), 1.0)
     # The cube root of χ² is nearly normal.
     scores = (np.cbrt(relief / cells / typical) - 1) * np.sqrt(4.5 * cells)
-    scatter = max(1.48 * float(np.median(np.abs(scores - np.median(scores[tested]))[tested])), 1.0)
+    scatter = max(1.48 * float(median(np.abs(scores - median(scores[tested]))[tested])), 1.0)
     # A small, bright fault hardly moves the sum over a whole window.
     peaks = np.maximum(surprises / typical - _RARE, 0).sum(1)
-    spotted = peaks > _PEAKS + 5 * np.quantile(peaks[tested], 0.8)
+    spotted = peaks > _PEAKS + 5 * quantile(peaks[tested], 0.8)
     suspects = np.flatnonzero(tested & (spotted | (scores > _SIGNIFICANT * scatter)))
     suspects = suspects[np.argsort((typical * cells - relief)[suspects])]
     centers, radii = problem.theta[suspects, :2], problem.theta[suspects, 2]
