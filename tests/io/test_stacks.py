@@ -11,12 +11,11 @@ import pytest
 import tifffile
 
 from napari_mosaic import MosaicError, read
-from napari_mosaic.io import stack
 
 
 @pytest.fixture(params=["raw", "lzw", "hdf5", "fortran", "folder"])
 def path(request, tmp_path, frames, monkeypatch):
-    monkeypatch.setattr(stack, "BLOCK_BYTES", 2 * frames[0].nbytes)
+    monkeypatch.setattr("napari_mosaic.model.blocks.BLOCK_BYTES", 2 * frames[0].nbytes)
     if request.param == "folder":
         return request.getfixturevalue("folder")
     if request.param == "fortran":

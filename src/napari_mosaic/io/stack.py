@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_mosaic.model.blocks import blocks
+
 
 class LazyStack:
     """A read-only (K, h, w) array in native byte order. Indexing gives NumPy arrays.

@@ -14,7 +14,8 @@ from napari_mosaic.io.errors import NoImage, check_holds, truncated
 from napari_mosaic.io.file_stacks import BlockStack, RawStack
 from napari_mosaic.io.formats.frames import Frames, flattened
 from napari_mosaic.io.formats.variables import Variable, choose
-from napari_mosaic.io.stack import BLOCK_BYTES, ArrayStack, LazyStack
+from napari_mosaic.io.stack import ArrayStack, LazyStack
+from napari_mosaic.model.blocks import BLOCK_BYTES
 from napari_mosaic.model.limits import check_stack
 
 # A zip member's own header ends with the lengths of two fields that come before its data.
