@@ -148,6 +148,9 @@ def test_smoothing_comparison_and_charts(analyst, restored):
     acquisition, result = restored
     study = analyst.show(acquisition, result)
     tab = analyst.tab("Tune")
+    for held in (True, False):
+        tab.slider.setSliderDown(held)
+        assert analyst.layer(Role.FITS).visible != held
     analyst.click(tab.keep)
     kept, estimate = analyst.layer(Role.KEPT), analyst.layer(Role.ESTIMATE)
     assert kept.extent.world[0, 1] > estimate.extent.world[1, 1]

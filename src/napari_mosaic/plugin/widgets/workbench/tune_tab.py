@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+from napari.layers import Layer
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QSlider
 
@@ -58,7 +59,10 @@ class TuneTab(Tab):
             forms.Section("Convergence", "The solver's rounds", self.convergence.box, folded=False),
             self._wander,
         )
+        self._lifted: Layer | None = None
         self.slider.valueChanged.connect(self._on_slider)
+        self.slider.sliderPressed.connect(self._lift_rings)
+        self.slider.sliderReleased.connect(self._lower_rings)
         bench.progressed.connect(lambda: bench.painter.later("plots", self._show_rounds))
         panel.listen(panel.viewer.events.theme, self._apply_theme)
         self._apply_theme()
@@ -104,6 +108,16 @@ class TuneTab(Tab):
         smoothing = round(10 ** (place / _STEPS_A_DECADE), 2)
         self.reading.value = f"Smoothing β·σ = {smoothing:.2f}"
         self.bench.smooth(smoothing)
+
+    def _lift_rings(self) -> None:
+        """While the handle is held, the rings would hide what is being judged."""
+        rings = self.pointer.rings
+        if rings is not None and rings.visible:
+            self._lifted, rings.visible = rings, False
+
+    def _lower_rings(self) -> None:
+        if self._lifted is not None:
+            self._lifted.visible, self._lifted = True, None
 
     def _show_rounds(self) -> None:
         result = self.bench.result
