@@ -25,7 +25,9 @@ def light(count):
     profiles = []
     for place in places:
         center = (place + uniform(count) + wander * torch.randn_like(place)) * spacing + PATCH / 2
-        inset = torch.where(chance(count, 0.06), uniform(count, 0, 50), uniform(count, -60, 12))
+        inset = torch.where(
+            chance(count, 0.06), uniform(count, 0, 0.4 * PATCH), uniform(count, -80, 0.1 * PATCH)
+        )
         scanned = (center - PATCH / 2).abs() < (PATCH / 2 - inset).maximum(spacing)
         distance = (torch.arange(PATCH) - center).abs() / radius
         profiles.append(torch.exp(-(distance**2)) * (distance < reach) * scanned)

@@ -7,7 +7,10 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
-PATCH = 128
+# A processor takes few steps, and learns more from many small patches than from a few large ones.
+PATCH = 128 if torch.cuda.is_available() else 64
+MOST_TARGETS = PATCH**2 // 256
+MOST_GLINTS = PATCH**2 // 680
 CELL = 832
 # The share of patches that show faint targets on smooth ground, which photographs seldom do.
 SMOOTH_SHARE = 0.14
@@ -121,11 +124,11 @@ def scenes(atlas: Atlas, sigma):
     ground = blur(scene, log_uniform(count, 1.5, 12))
     ground = torch.lerp(ground.mean((2, 3), True), ground, uniform(count, -0.6, 2).clamp(0, 1))
     scene = torch.where(smooth, ground, scene)
-    heights = sigma * (0.8 + 3 * torch.rand(count, 1, 64, 1) ** 1.5)
+    heights = sigma * (0.8 + 3 * torch.rand(count, 1, MOST_TARGETS, 1) ** 1.5)
     heights = heights * torch.where(torch.rand_like(heights) < 0.8, 1, -1)
-    targets = spots(count, 64, 2, 4, heights)
+    targets = spots(count, MOST_TARGETS, 2, 4, heights)
     scene = scene + targets * torch.where(smooth, chance(count, 0.9), chance(count, 0.04))
 
-    glints = spots(count, 24, 0.8, 8, 100 ** torch.rand(count, 1, 24, 1) * 0.6)
+    glints = spots(count, MOST_GLINTS, 0.8, 8, 100 ** torch.rand(count, 1, MOST_GLINTS, 1) * 0.6)
     scene = torch.where(chance(count, 0.05), scene**3, scene) + glints * chance(count, 0.05)
     return scene.clamp(min=0) + log_uniform(count, 0.1, 3) * chance(count, 0.06)

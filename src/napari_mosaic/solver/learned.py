@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from napari_mosaic.solver.fused import Fused, filled
 from napari_mosaic.solver.network import STRIDE, run_network, tiles
@@ -13,11 +14,11 @@ _GAP_NOISES = 3
 # A pixel this many of its own noises above the scene is a glint, however noisy, and is no gap.
 _GLINT_NOISES = 8
 # Light further than this above the scene, in usual noises, goes round the network.
-_HIGHLIGHT_NOISES = 100
+_HIGHLIGHT_NOISES = 60
 # No measured pixel is moved further than this many of its noises.
 _LARGEST_CHANGE = 5
-# Where the scene varies by more than this many noises, the network's own error would show.
-_FINEST_CONTRAST = 400
+# The network errs in proportion to contrast. By a window's side: the range, in noises, it can take.
+_CONTRAST_LIMITS = {5: 45, 25: 200}
 _SAMPLES = 20_000
 
 
@@ -119,28 +120,25 @@ def _denoise_tile(
     noise = planes[1] + planes[2]
     mean, deviation = run_network(planes)
     reach = _LARGEST_CHANGE * noise + 1e3 * planes[3]
-    share = 1 / (1 + np.minimum(_local_range(planes[0]) / (_FINEST_CONTRAST * noise), 1e4) ** 4)
+    share = _share(planes[0], noise)
     change = share * np.clip(mean - planes[0], -reach, reach)
     deviation = share * np.minimum(deviation, reach) + (1 - share) * noise
     return unit * change[:height, :width], unit * deviation[:height, :width]
 
 
-def _local_range(image: np.ndarray) -> np.ndarray:
-    """The range of values in the 3×3 cells around each pixel, for cells of half the stride."""
-    cell = STRIDE // 2
-    highs = []
-    for plane in (image, -image):
-        for _ in range(2):
-            plane = plane.reshape(-1, cell, plane.shape[1]).max(1)
-            plane = np.concatenate([plane[:1], plane, plane[-1:]])
-            plane = np.maximum(np.maximum(plane[:-2], plane[2:]), plane[1:-1]).T
-        highs.append(plane)
-    return (highs[0] + highs[1]).repeat(cell, 0).repeat(cell, 1)
+def _share(image: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """How much of the network's change to keep: none where its own error would exceed the noise."""
+    strain = np.zeros_like(image)
+    for side, limit in _CONTRAST_LIMITS.items():
+        if np.ptp(image) > limit / 2 * noise.min():
+            local = scipy.ndimage.morphological_gradient(image, side)
+            strain += np.square(np.square(np.minimum(local / (limit * noise), 1e4)))
+    return 1 / (1 + strain)
 
 
 def _remoteness(trust: np.ndarray) -> np.ndarray:
     """0 near measured pixels, rising to 1 out of the network's sight of them."""
-    from scipy.ndimage import uniform_filter
-
-    seen = uniform_filter(uniform_filter(trust, 2 * STRIDE + 1), 2 * STRIDE + 1)
-    return (1 - trust) * np.clip(1 - 4 * seen, 0, 1)
+    seen = scipy.ndimage.uniform_filter(
+        scipy.ndimage.uniform_filter(trust, 2 * STRIDE + 1), 2 * STRIDE + 1
+    )
+    return (1 - trust) * np.clip(1 - 2 * seen, 0, 1)
