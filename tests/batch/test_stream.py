@@ -89,6 +89,7 @@ def test_a_recording_becomes_a_movie_with_its_extras(shoot, shows, tmp_path):
     assert summary.error.startswith("Mosaic 1 ")
     movie = tifffile.imread(tmp_path / "movie.tif")
     assert shows(movie[0], mosaics[0]) and np.isnan(movie[1]).all() and shows(movie[2], mosaics[2])
+    assert tifffile.imread(tmp_path / "movie-lit.tif").mean((1, 2)).tolist() == [1, 0, 1]
     errors = tifffile.imread(tmp_path / "movie-uncertainty.tif")
     assert np.isnan(errors[1]).all() and 0 < np.median(errors[2]) < 0.1 * movie[2].max()
     table = np.loadtxt(tmp_path / "movie-domes.csv", delimiter=",", skiprows=1, usecols=(0, 1))

@@ -1,5 +1,6 @@
 """The watcher is stepped by hand on a clock of its own, so that no test depends on timing."""
 
+import os
 import sys
 import threading
 from pathlib import Path
@@ -85,7 +86,10 @@ def test_a_file_made_at_full_size_waits_until_it_is_filled(observer, shoot, tmp_
     for filled in (0, 9):
         np.save(tmp_path / "m1.npy", shots * (np.arange(16) < filled)[:, None, None].astype("u2"))
         assert after(30) == []
+    # Writing through a memory map need not move the file's time.
+    changed = (tmp_path / "m1.npy").stat().st_mtime_ns
     np.save(tmp_path / "m1.npy", shots)
+    os.utime(tmp_path / "m1.npy", ns=(changed, changed))
     assert holds(after(3), shots)
 
 

@@ -18,11 +18,18 @@ def test_the_image_is_the_one_that_python_gives(cli, simulate):
     expected = nm.restore(nm.read("run.tif"))
     image = tifffile.imread("image.tif")
     assert image.dtype == np.float32
-    np.testing.assert_allclose(image, expected.image * expected.lit, rtol=1e-4, atol=1e-2)
+    np.testing.assert_allclose(image, expected.image, rtol=1e-4, atol=1e-2)
     assert expected.calibration.findings
     assert all(finding in done.out for finding in expected.calibration.findings)
     assert done.errors == []
     assert sorted(map(str, snapshot())) == ["image.tif", "run.csv", "run.tif", "scene.png"]
+
+
+def test_unmeasured_pixels_are_filled_in_and_marked_in_a_mask(cli, simulate):
+    simulate("run.tif", "--dead 0.002")
+    assert "image-lit.tif" in cli("restore run.tif -o image.tif").out
+    filled = tifffile.imread("image-lit.tif") == 0
+    assert 0 < filled.sum() < 30 and tifffile.imread("image.tif")[filled].all()
 
 
 def test_extras_are_written_under_names_that_are_no_shot_table(cli, simulate):

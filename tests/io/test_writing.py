@@ -25,10 +25,32 @@ def contents(folder):
 def test_the_image_is_float32_with_its_pixel_size(tmp_path, full_acquisition, result):
     write(tmp_path / "out.tif", full_acquisition, result)
     image = tifffile.imread(tmp_path / "out.tif")
-    np.testing.assert_array_equal(image[1:], result.image[1:], strict=True)
-    assert (image[0] == 0).all(), "pixels that were not lit must not look measured"
+    np.testing.assert_array_equal(image, result.image, strict=True)
+    assert not result.lit.all()
+    mask = tifffile.imread(tmp_path / "out-lit.tif")
+    np.testing.assert_array_equal(mask, result.lit.astype("u1"), strict=True)
     again = read(tmp_path / "out.tif")
     assert (again.pixel_size, again.pixel_unit) == ((0.5, 0.25), "µm")
+
+
+def test_a_mask_is_written_only_if_needed_and_is_never_stale(tmp_path, full_acquisition, result):
+    all_lit = dataclasses.replace(result, lit=np.ones_like(result.lit))
+    write(tmp_path / "out.tif", full_acquisition, all_lit)
+    assert not (tmp_path / "out-lit.tif").exists()
+    write(tmp_path / "out.tif", full_acquisition, result)
+    write(tmp_path / "out.tif", full_acquisition, all_lit)
+    assert tifffile.imread(tmp_path / "out-lit.tif").all()
+
+
+def test_a_mask_is_no_shot_and_replaces_no_other_file(tmp_path, full_acquisition, result):
+    for k in range(3):
+        tifffile.imwrite(tmp_path / f"{k}-lit.tif", np.full(result.lit.shape, k, "u1"))
+    write(tmp_path / "3.tif", full_acquisition, result)
+    assert (tmp_path / "3-lit.tif").exists() and len(read(tmp_path)) == 3
+    with pytest.raises(MosaicError, match="would replace it"):
+        write(tmp_path / "2.tif", full_acquisition, result)
+    assert (tifffile.imread(tmp_path / "2-lit.tif") == 2).all()
+    assert not (tmp_path / "2.tif").exists()
 
 
 def test_a_movie_is_streamed(tmp_path, full_acquisition, result):
@@ -111,7 +133,7 @@ def test_a_failed_write_leaves_the_old_file(
     write(tmp_path / name, Acquisition(np.ones((2, 5, 6))))
     before = contents(tmp_path)
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(MosaicError, match=r"a\.\w+: cannot be written: no space"):
+    with pytest.raises(MosaicError, match=r"a(-lit)?\.\w+: cannot be written: no space"):
         write(tmp_path / name, full_acquisition, result if restored else None)
     assert contents(tmp_path) == before
 

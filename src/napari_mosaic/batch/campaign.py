@@ -14,6 +14,7 @@ from napari_mosaic.batch.ledger import Ledger, Stamp, stamps
 from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.batch.summary import Summary
 from napari_mosaic.io import sources
+from napari_mosaic.io.estimates import mask_path
 from napari_mosaic.io.exports import write_csv
 from napari_mosaic.io.guard import protect_inputs
 from napari_mosaic.io.reading import input_files
@@ -80,7 +81,8 @@ def run_campaign(
                 _failure(runs[index], outcome) if isinstance(outcome, Exception) else outcome
             )
             if summary.status == "restored":
-                files = stamps([*read, *recipe.outputs(outputs[index]).values()])
+                written = [*recipe.outputs(outputs[index]).values(), mask_path(outputs[index])]
+                files = stamps([*read, *written])
                 ledger.record(runs[index], keys[index], files, asdict(summary))
             note(index, summary)
     finally:

@@ -8,6 +8,7 @@ from pathlib import Path
 from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.batch.summary import Summary, summarise
 from napari_mosaic.io.atomic import check_writable
+from napari_mosaic.io.estimates import check_mask
 from napari_mosaic.io.exports import write_dome_table, write_image
 from napari_mosaic.io.guard import protect_inputs
 from napari_mosaic.io.reading import input_files, read
@@ -100,6 +101,8 @@ def check_outputs(
     for output in outputs:
         protect_inputs(output, inputs)
         check_writable(output)
+        if output.suffix.lower() in TIFF_SUFFIXES:
+            check_mask(output, inputs)
 
 
 def files_in(paths: Iterable[Path]) -> list[Path]:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from napari_mosaic.batch.recipe import EXTRAS
-from napari_mosaic.io.suffixes import MOSAIC_SUFFIX
+from napari_mosaic.io.suffixes import LIT_ENDING, MOSAIC_SUFFIX
 
 LEDGER_NAME = ".napari-mosaic.jsonl"
-_ENDINGS = (".tif", MOSAIC_SUFFIX, *EXTRAS.values())
+_ENDINGS = (".tif", LIT_ENDING, MOSAIC_SUFFIX, *EXTRAS.values())
 
 # A file's size and the time of its last change; None for a file that is not there.
 Stamp = str | None

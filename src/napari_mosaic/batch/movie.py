@@ -11,6 +11,7 @@ import numpy as np
 from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.batch.stream import restore_recording
 from napari_mosaic.batch.summary import Summary, combine, summarise
+from napari_mosaic.io.estimates import write_estimate
 from napari_mosaic.io.exports import write_csv, write_movie
 from napari_mosaic.io.recording import Recording
 from napari_mosaic.model.errors import MosaicError
@@ -35,7 +36,7 @@ def restore_to_movie(
         recording, recipe.settings, instrument.calibration, equip=instrument.equip
     )
 
-    def frames() -> Iterator[np.ndarray]:
+    def frames() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for mosaic in mosaics:
             frame, result = mosaic.frame(first.shape), mosaic.result
             if mosaic.acquisition is None or result is None:
@@ -53,11 +54,11 @@ def restore_to_movie(
                 np.save(spool, frame if result is None else result.uncertainty)
             if progress:
                 progress(mosaic.index + 1, count)
-            yield frame
+            yield frame, np.zeros(first.shape, bool) if result is None else result.lit
 
     # One movie streams at a time, so the second waits on the same disk.
     with closing(mosaics), tempfile.TemporaryFile(dir=outputs["image"].parent) as spool:
-        write_movie(outputs["image"], frames(), count, first.shape, first)
+        write_estimate(outputs["image"], frames(), (count, *first.shape), first)
         if "uncertainty" in outputs:
             spool.seek(0)
             spooled = (np.load(spool) for _ in range(count))

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_mosaic.batch.failures import describe
-from napari_mosaic.io.exports import exported_image
 from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
@@ -44,7 +43,7 @@ class RestoredMosaic:
         """Its frame in a movie. A failed mosaic keeps its place in time, as NaN."""
         if self.result is None:
             return np.full(shape, np.nan, np.float32)
-        return exported_image(self.result)
+        return self.result.image.astype(np.float32, copy=False)
 
 
 class Pending(NamedTuple):

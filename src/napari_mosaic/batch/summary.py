@@ -45,7 +45,7 @@ def summarise(acquisition: Acquisition, result: Restoration) -> Summary:
     lit = float(np.mean(result.lit))
     if lit < 1:
         unlit = int(np.count_nonzero(~result.lit))
-        notes.append(f"{unlit:,} pixels ({1 - lit:.1%}) got no light; a TIFF holds 0 there.")
+        notes.append(f"{unlit:,} pixels ({1 - lit:.1%}) were not measured, and are only filled in.")
     return Summary(
         acquisition.source,
         "restored",

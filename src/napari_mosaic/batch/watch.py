@@ -9,7 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -18,8 +18,9 @@ import numpy as np
 from napari_mosaic.batch.ledger import Stamp, stamp
 from napari_mosaic.batch.stream import Equip, Pending, RestoredMosaic, in_memory, restore_stream
 from napari_mosaic.io.names import natural_key
-from napari_mosaic.io.reading import is_mosaic, read
+from napari_mosaic.io.reading import input_files, is_mosaic, read
 from napari_mosaic.io.sources import is_data_file, is_hidden
+from napari_mosaic.io.stack import ArrayStack
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.errors import MosaicError, refusal
@@ -34,6 +35,8 @@ FIRST_PATIENCE = 2.0
 # file, and if it has not.
 PATIENCE = 5.0
 LAST_PATIENCE = 60.0
+# A file that is waited for is read again this often: filling it need not change its stamp.
+REREAD = 1.0
 # This many of the latest files are restored again if they change after all.
 REMEMBERED = 32
 
@@ -89,6 +92,7 @@ class _Watcher:
     taken: deque[tuple[Path, Stamp]] = field(default_factory=lambda: deque(maxlen=REMEMBERED))
     last_change: float = field(default_factory=time.monotonic)
     last_read: tuple[dict[Path, Stamp], Acquisition | Exception] | None = None
+    read_at: float = 0.0
 
     def mosaics(self, stop: threading.Event, idle: float) -> Iterator[Pending | None]:
         while not stop.is_set():
@@ -144,8 +148,9 @@ class _Watcher:
         if (len(files) < count and not ending) or self._quiet(files) < SETTLE:
             return None
         stamps = {path: self.waiting[path].stamp for path in files}
-        if self.last_read is None or self.last_read[0] != stamps:
-            self.last_read = stamps, self._read(files)
+        stale = time.monotonic() - self.read_at > REREAD
+        if self.last_read is None or self.last_read[0] != stamps or stale:
+            self.last_read, self.read_at = (stamps, self._read(files)), time.monotonic()
         content = self.last_read[1]
         patience = self._patience(content, superseded=len(self.waiting) > count)
         if self._quiet(files) < SETTLE:
@@ -182,7 +187,11 @@ class _Watcher:
                     "it holds a single frame; if every file does, give the shots per mosaic"
                 )
             # Read now, so that a later change to the file cannot reach the restoration.
-            acquisition = in_memory(acquisition)
+            shots = in_memory(acquisition).shots
+            if isinstance(shots, np.ndarray):
+                stack = ArrayStack(shots)
+                stack.files = input_files(acquisition)
+                return replace(acquisition, shots=stack)
             acquisition.frame(len(acquisition) - 1)
             return acquisition
         except Exception as error:

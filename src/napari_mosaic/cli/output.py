@@ -35,6 +35,14 @@ def figures(summary: "Summary") -> str:
     )
 
 
+def mention_mask(output: Path) -> None:
+    from napari_mosaic.io.estimates import mask_path
+    from napari_mosaic.io.suffixes import TIFF_SUFFIXES
+
+    if output.suffix.lower() in TIFF_SUFFIXES and mask_path(output).exists():
+        say(f"Wrote {mask_path(output)}: 1 where the image is measured, 0 where it is filled in")
+
+
 def announce_compilation() -> None:
     from napari_mosaic.solver.restore import is_compiled
 

@@ -16,6 +16,7 @@ from napari_mosaic.cli.output import (
     announce_compilation,
     complain,
     figures,
+    mention_mask,
     notify,
     print_table,
     progress_bar,
@@ -150,6 +151,7 @@ def _single(source: Path, output: Path, recipe: Recipe) -> "Summary":
     for line in (*summary.notes, figures(summary)):
         say(f"  {line}")
     say(f"Wrote {', '.join(map(str, recipe.outputs(output).values()))}")
+    mention_mask(output)
     if summary.error:
         complain(summary.error)
     return summary

@@ -10,7 +10,14 @@ import typer
 from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.cli import options
 from napari_mosaic.cli.options import option, with_recipe
-from napari_mosaic.cli.output import announce_compilation, complain, figures, notify, say
+from napari_mosaic.cli.output import (
+    announce_compilation,
+    complain,
+    figures,
+    mention_mask,
+    notify,
+    say,
+)
 from napari_mosaic.model.errors import MosaicError
 
 
@@ -77,8 +84,10 @@ def watch(
             write_outputs(recipe.outputs(target), mosaic.acquisition, mosaic.result)
             summary = summarise(mosaic.acquisition, mosaic.result)
             say(f"{source.name} -> {target}: {figures(summary)}")
-            for note in () if restored else summary.notes:
-                say(f"  {note}")
+            if not restored:
+                for note in summary.notes:
+                    say(f"  {note}")
+                mention_mask(target)
             restored.add(mosaic.source)
             failed.discard(mosaic.source)
     say(f"{len(restored):,} restored, {len(failed):,} failed")

@@ -10,24 +10,42 @@ import numpy as np
 import tifffile
 
 from napari_mosaic.io.atomic import atomic_write
-from napari_mosaic.io.formats.tiff_metadata import RESTORED, SHOTS
+from napari_mosaic.io.formats.tiff_metadata import LIT_MASK, RESTORED, SHOTS
 from napari_mosaic.io.sources import PathLike
-from napari_mosaic.io.stack import blocks
 from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.blocks import blocks
 from napari_mosaic.solver.restoration import Restoration
 
-_UNLIT = "Pixels that are exactly 0 were lit by no dome, and were not measured."
 # A classic TIFF ends at 4 GB, and each page takes up to about 256 bytes beside its pixels.
 _CLASSIC_TIFF_BYTES = 2**32 - 2**25
 
 
-def exported_image(result: Restoration) -> np.ndarray:
-    """The image as float32, with 0 where it is only filled in."""
-    return np.where(result.lit, result.image, 0).astype(np.float32)
+def write_images(
+    temporary: Path,
+    images: Iterable[np.ndarray],
+    shape: tuple[int, ...],
+    acquisition: Acquisition,
+    mask: bool = False,
+) -> None:
+    """One image, or a time series, in ImageJ's format: float32, or uint8 for a `mask`."""
+    dtype = np.dtype(np.uint8 if mask else np.float32)
+    contrast = {"min": 0, "max": 1} if mask else {}
+    tifffile.imwrite(
+        temporary,
+        _as_bytes(images, dtype),
+        shape=shape,
+        dtype=dtype,
+        imagej=True,
+        # ImageJ's own way past 4 GB: one page that describes them all.
+        truncate=_outgrows_tiff(shape, dtype.itemsize),
+        software=LIT_MASK if mask else RESTORED,
+        **_scale(acquisition, {"axes": "TYX"[-len(shape) :], **contrast}),
+    )
 
 
 def write_image(path: PathLike, image: np.ndarray, acquisition: Acquisition) -> None:
-    _write_restored(path, [image], image.shape, acquisition)
+    with atomic_write(path) as temporary:
+        write_images(temporary, [image], image.shape, acquisition)
 
 
 def write_movie(
@@ -37,25 +55,9 @@ def write_movie(
     shape: tuple[int, int],
     acquisition: Acquisition,
 ) -> None:
-    """Write `count` images as they come, as a float32 ImageJ time series."""
-    _write_restored(path, images, (count, *shape), acquisition)
-
-
-def _write_restored(
-    path: PathLike, images: Iterable[np.ndarray], shape: tuple[int, ...], acquisition: Acquisition
-) -> None:
+    """Write `count` images as they come."""
     with atomic_write(path) as temporary:
-        tifffile.imwrite(
-            temporary,
-            _as_bytes(images, np.float32),
-            shape=shape,
-            dtype=np.float32,
-            imagej=True,
-            # ImageJ's own way past 4 GB: one page that describes them all.
-            truncate=_outgrows_tiff(shape, 4),
-            software=RESTORED,
-            **_scale(acquisition, {"axes": "TYX"[-len(shape) :], "Info": _UNLIT}),
-        )
+        write_images(temporary, images, (count, *shape), acquisition)
 
 
 def write_shots(temporary: Path, acquisition: Acquisition) -> None:

@@ -43,12 +43,12 @@ def is_table(path: Path) -> bool:
 
 
 def is_export(path: Path) -> bool:
-    """Whether a file is an image that we restored."""
+    """Whether a file is an image that we restored, or its mask."""
     if path.suffix.lower() not in TIFF_SUFFIXES or not path.is_file():
         return False
     from napari_mosaic.io.formats import tiff
 
-    return tiff.software(path) == tiff.RESTORED
+    return tiff.software(path) in tiff.EXPORTS
 
 
 def is_data_file(path: Path) -> bool:

@@ -21,6 +21,7 @@ PHOTO_SUFFIXES = (".jpg", ".jpeg")
 FRAME_SUFFIXES = tuple(suffix for suffix in FORMATS if suffix not in PHOTO_SUFFIXES)
 TIFF_SUFFIXES = (".tif", ".tiff")
 TABLE_SUFFIXES = (".csv", ".tsv")
+LIT_ENDING = "-lit.tif"
 MOSAIC_SUFFIX = ".mosaic"
 SUFFIXES = (MOSAIC_SUFFIX, *FRAME_SUFFIXES, *TABLE_SUFFIXES)
 OUTPUT_SUFFIXES = (MOSAIC_SUFFIX, *TIFF_SUFFIXES, ".csv")

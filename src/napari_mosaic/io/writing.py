@@ -7,6 +7,7 @@ from typing import Any
 from napari_mosaic.io import exports
 from napari_mosaic.io.atomic import atomic_write, check_writable
 from napari_mosaic.io.errors import file_error, reading
+from napari_mosaic.io.estimates import write_estimate
 from napari_mosaic.io.formats import tiff
 from napari_mosaic.io.formats.tiff_metadata import SHOTS
 from napari_mosaic.io.guard import protect_inputs, same_file
@@ -35,6 +36,8 @@ def write(
     .csv        the dome table                the shot table
     ==========  ============================  ==================================
 
+    If any pixel of a .tif image is only filled in, `result.lit` goes beside it as NAME-lit.tif.
+
     Parameters
     ----------
     view
@@ -54,7 +57,8 @@ def write(
         if result is None:
             _write_stack(file, acquisition, inputs)
         else:
-            exports.write_image(file, exports.exported_image(result), acquisition)
+            frames = [(result.image, result.lit)]
+            write_estimate(file, frames, result.image.shape, acquisition, inputs)
     elif result is None:
         exports.write_shot_table(file, exports.shot_columns(acquisition))
     else:

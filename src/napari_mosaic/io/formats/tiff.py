@@ -11,7 +11,7 @@ import tifffile
 from napari_mosaic.io.errors import check_holds, file_error, reading, truncated
 from napari_mosaic.io.file_stacks import FileStack, RawStack
 from napari_mosaic.io.formats.frames import COLOUR_NOTE, Frames, grey, mosaic_length
-from napari_mosaic.io.formats.tiff_metadata import RESTORED, Description, describe
+from napari_mosaic.io.formats.tiff_metadata import EXPORTS, Description, describe
 from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.limits import MAX_SHOTS, check_stack
@@ -39,7 +39,7 @@ def open_frames(path: Path, array: str | None) -> Frames:
         stack,
         said.pixel_size,
         said.pixel_unit,
-        restored=first.software == RESTORED,
+        restored=first.software in EXPORTS,
         notes=notes,
         full_scale=2.0**bits - 1 if bits and stack.dtype.kind == "u" else None,
         field_shape=said.field_shape,

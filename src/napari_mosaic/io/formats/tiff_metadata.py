@@ -12,6 +12,8 @@ from napari_mosaic.io.formats.frames import pixel_size
 
 # The Software tags of our own files.
 RESTORED = "napari-mosaic restored image"
+LIT_MASK = "napari-mosaic lit pixels"
+EXPORTS = (RESTORED, LIT_MASK)
 SHOTS = "napari-mosaic shots"
 
 PART_OF_A_SET = "The OME header names other files. Only the files that were given were read."

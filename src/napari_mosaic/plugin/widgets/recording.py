@@ -257,17 +257,16 @@ def _collect(
 
 
 def _write(path: Path, movie: Movie, layers: list[Layer], meter: Meter) -> int:
-    from napari_mosaic.io.exports import write_movie
-    from napari_mosaic.io.guard import protect_inputs
+    from napari_mosaic.io.estimates import write_estimate
 
     assert movie.first
-    protect_inputs(path, [*movie.inputs.copy(), *opened_files(layers)])
+    inputs = [*movie.inputs.copy(), *opened_files(layers)]
     count = len(movie)
 
-    def frames() -> Iterator[np.ndarray]:
+    def frames() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for index in range(count):
             meter.report(index, count)
-            yield movie.frame(index)
+            yield movie.frame(index), ~np.isnan(movie.frame(index, mark_unlit=True))
 
-    write_movie(path, frames(), count, movie.first.shape, movie.first)
+    write_estimate(path, frames(), (count, *movie.first.shape), movie.first, inputs)
     return count
