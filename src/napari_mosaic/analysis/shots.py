@@ -94,7 +94,7 @@ def compare_shot(
     data = acquisition.frame(k)[_slices(start - corner, stop - corner)].astype(float)
 
     signal = _returned_light(acquisition, result, k, shift, start, stop)
-    model = signal + background(acquisition, result, window)
+    model = signal + background(acquisition, result, k, window)
     saturation = np.inf if calibration.saturation is None else calibration.saturation
     valid = np.isfinite(data) & np.isfinite(model) & (data < saturation)
     if result.fused.response is not None:
@@ -111,11 +111,13 @@ def compare_shot(
 
 
 def background(
-    acquisition: Acquisition, result: Restoration, window: tuple[slice, ...]
+    acquisition: Acquisition, result: Restoration, k: int, window: tuple[slice, ...]
 ) -> np.ndarray | float:
-    """What the camera reads in the dark: its offset, dark frame and fixed pattern."""
+    """What the camera reads in the dark of shot k: its offset, dark frame and fixed pattern."""
     maps = (acquisition.dark, result.calibration.pattern)
     level = result.calibration.offset or 0.0
+    if "background" in result.columns:
+        level += float(result.columns["background"][k])
     return level + sum(image[window] for image in maps if image is not None and image.size)
 
 

@@ -1,5 +1,7 @@
 """What calibration found and did, in plain words."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from napari_mosaic.calibration.geometry import Geometry
@@ -22,13 +24,21 @@ _SHOT_FAULTS = {
 }
 
 
+class Samples(NamedTuple):
+    """What was done to this run's own samples, which no other run can reuse."""
+
+    saturated: int
+    spikes: int
+    floor: tuple[float, float] | None
+    drift: np.ndarray
+
+
 def describe(
     acquisition: Acquisition,
     found: Calibration,
     held: Calibration,
     geometry: Geometry,
-    saturated: int,
-    spikes: int,
+    samples: Samples,
 ) -> tuple[str, ...]:
     """A sentence for the domes, the offset and the noise, and one for each effect that showed."""
     sentences = [
@@ -36,6 +46,17 @@ def describe(
         *_domes(acquisition, found, held, geometry),
         *_camera(acquisition, found, held),
     ]
+    saturated, spikes, floor, drift = samples
+    if floor is not None:
+        sentences.append(
+            f"The camera cuts off its dark noise at {floor[0]:.6g}; samples there were read as "
+            f"{floor[1]:.4g}, the mean of what they hide."
+        )
+    if drift.any():
+        sentences.append(
+            f"{np.count_nonzero(drift):,} of the frames have a background of their own, up to "
+            f"{np.abs(drift).max():.3g} from the offset, which came off too."
+        )
     if saturated:
         sentences.append(
             f"The camera saturates at {found.saturation:.6g}: {saturated:,} samples there count "
@@ -94,7 +115,9 @@ def _domes(
 
 def _camera(acquisition: Acquisition, found: Calibration, held: Calibration) -> list[str]:
     assert found.noise and found.pattern is not None and found.bad_pixels is not None
-    noise, given = found.noise, held.noise or acquisition.sigma
+    noise = found.noise
+    kept = acquisition.sigma and np.isclose(acquisition.sigma, noise.sigma, rtol=1e-6, atol=0)
+    given = held.noise or kept or None
     # Digits far below the noise mean nothing.
     offset = round(found.offset or 0.0, 2 - int(np.floor(np.log10(noise.sigma)))) + 0.0
     dark = "The dark frame and an" if acquisition.dark is not None else "An"

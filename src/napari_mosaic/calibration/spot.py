@@ -7,6 +7,7 @@ from scipy import ndimage, optimize
 
 from napari_mosaic.calibration.levels import block_means
 from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.model.ranks import quantile
 
 # The fit's window, in radii each way.
 _REACH = 5
@@ -50,7 +51,7 @@ def _most_significant(image: np.ndarray) -> Spot:
         smooth = ndimage.gaussian_filter(image, 0.9, truncate=2.5)
         row, col = np.array(np.unravel_index(smooth.argmax(), smooth.shape)) * size + (size - 1) / 2
         stride = max(1, min(image.shape) // 24)
-        background = float(np.quantile(smooth[::stride, ::stride], 0.3))
+        background = quantile(smooth[::stride, ::stride].ravel(), 0.3)
         spots.append(Spot(row, col, size, size, 2 * (smooth.max() - background), background))
         image, size = block_means(image, 2), 2 * size
     return max(spots, key=lambda spot: spot.amplitude * spot.radius)

@@ -4,7 +4,7 @@ A spot's brightest point follows the scene as much as the laser. So each shot is
 light of all the shots, which cancels the scene, and its dome is where it outshines the others.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -17,7 +17,8 @@ from napari_mosaic.model.errors import MosaicError
 # The signal-to-noise ratio that a spot needs; noise alone reaches about 5 somewhere in a frame.
 SURE = 6.5
 _MOST_CELLS = 16_000_000
-_SAMPLED_FRAMES = 7
+_FINEST = 2e-3
+_SAMPLED_FRAMES = 5
 # With fewer full frames, a pixel is not dark often enough to show its own background.
 _FRAMES_FOR_BACKGROUND = 12
 
@@ -52,6 +53,8 @@ class Survey:
 
 def survey(acquisition: Acquisition, levels: Levels) -> Survey:
     """Find every spot, and their common radius."""
+    # Faint wings say nothing reliable, however little noise they have.
+    levels = replace(levels, sigma=max(levels.sigma, _FINEST * levels.peak))
     radius = _typical_radius(acquisition, levels)
     for _ in range(3):
         found = _survey(acquisition, levels, radius)
@@ -83,7 +86,7 @@ def _survey(acquisition: Acquisition, levels: Levels, radius: float) -> Survey:
     count, frame_shape = len(acquisition), acquisition.frame_shape
     least = np.sqrt(count * np.prod(frame_shape, dtype=float) / _MOST_CELLS)
     size = int(max(1, min(max(radius / 2, np.ceil(least)), min(frame_shape) // 4)))
-    cells, corners = _binned(acquisition, levels, size)
+    cells, corners = _binned(acquisition, levels, size, radius)
     width = max(radius / size, 0.7)
     rows, cols = (corners[:, axis, None] + np.arange(cells.shape[1 + axis]) for axis in (0, 1))
     places = (rows - rows.min())[:, :, None] * (np.ptp(cols) + 1) + (cols - cols.min())[:, None]
@@ -125,7 +128,9 @@ def _despiked(acquisition: Acquisition, k: int, levels: Levels) -> np.ndarray:
     return frame
 
 
-def _binned(acquisition: Acquisition, levels: Levels, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _binned(
+    acquisition: Acquisition, levels: Levels, size: int, radius: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Every frame on the field's grid of cells, less the background, in units of a cell's noise."""
     corners, skipped = -(-acquisition.corners // size), -acquisition.corners % size
     rows, cols = (side // size for side in acquisition.frame_shape)
@@ -133,6 +138,9 @@ def _binned(acquisition: Acquisition, levels: Levels, size: int) -> tuple[np.nda
     for k, (top, left) in enumerate(skipped):
         blocks = block_means(_despiked(acquisition, k, levels)[top:, left:], size)
         cells[k, : blocks.shape[0], : blocks.shape[1]] = blocks * (size / levels.sigma)
+    if np.prod(acquisition.frame_shape) > 50 * radius**2:
+        # Most of such a frame is dark, which shows its own background.
+        cells -= np.median(cells, (1, 2), keepdims=True)
     if len(cells) >= _FRAMES_FOR_BACKGROUND and not np.ptp(acquisition.corners, axis=0).any():
         # The lower quartile of pure noise lies 0.67 below its mean.
         cells -= np.partition(cells, len(cells) // 4, axis=0)[len(cells) // 4] + np.float32(0.67)

@@ -7,10 +7,11 @@ import numpy as np
 
 from napari_mosaic.solver import passes
 from napari_mosaic.solver.fused import Fused
-from napari_mosaic.solver.linearised import steady_image
+from napari_mosaic.solver.linearised import neighbourhood_sum
 from napari_mosaic.solver.problem import Problem
 
 _TINY = np.float32(1e-20)
+_STANDS_OUT = 16
 # A flat field this far below its median marks pixels that saw nothing.
 _DEAD_RESPONSE = 0.02
 # For grains of more than this many pixels: the width that parts coarse from fine detail, in grain
@@ -53,9 +54,12 @@ class Detail:
 
     @cached_property
     def steady(self) -> np.ndarray:
-        """B/W, lightly smoothed."""
+        """B/W smoothed, but for what stands far out of the noise, such as a glint."""
         weight, back = self.maps[:2]
-        return steady_image(weight / np.float32(self.law.sigma**2), back / (weight + _TINY))
+        wide_weight, wide_back = (neighbourhood_sum(neighbourhood_sum(m)) for m in (weight, back))
+        mean = wide_back / (wide_weight + _TINY)
+        detail = back / (weight + _TINY) - mean
+        return mean + detail * (detail * detail * weight > _STANDS_OUT * self.law.variance(mean))
 
     @cached_property
     def inspection(self) -> tuple[Totals, np.ndarray]:

@@ -11,7 +11,7 @@ import numpy as np
 from napari_mosaic.model.ranks import median, quantile
 from napari_mosaic.solver import normal
 from napari_mosaic.solver.detail import Detail
-from napari_mosaic.solver.effects import beam, noise, pixels, shifts, shots
+from napari_mosaic.solver.effects import beam, drift, noise, pixels, shifts, shots
 from napari_mosaic.solver.error_bars import variances
 from napari_mosaic.solver.linearised import Linearised
 from napari_mosaic.solver.problem import Problem
@@ -21,7 +21,16 @@ _PLAIN_REPETITION = 1.7
 # Fully developed speckle leaves about this much on the cells. More, after a fair trial, is no mosaic.
 MOST_MISFIT, _FAIR_TRIAL = 0.75, 6
 # How often each check may send the fit round again.
-_TRIES = {"pixels": 1, "noise": 4, "spikes": 3, "outliers": 8, "shifts": 2, "misfires": 4}
+_TRIES = {
+    "pixels": 1,
+    "noise": 4,
+    "spikes": 3,
+    "outliers": 8,
+    "shifts": 2,
+    "misfires": 4,
+    "drift": 2,
+}
+_DRIFT_SLACK = 0.001
 _SHOTS_FOR_SPREADS = 200
 # Limits on one step of row, column and radius, in radii.
 _LARGEST_STEP = np.array([0.6, 0.6, 0.25])
@@ -46,6 +55,10 @@ class GaussNewton:
             self._detail = Detail(self.problem)
         return self._detail
 
+    @property
+    def gave_up(self) -> bool:
+        return self._rounds > _MOST_ROUNDS
+
     def energy(self, image: np.ndarray) -> float:
         own = self.problem.prior.own(self.problem.theta, self.problem.used)
         return float(self.fit.misfits.sum() + np.sum(own.precision * own.distance**2)) / 2
@@ -55,7 +68,7 @@ class GaussNewton:
         if self._rounds >= _FAIR_TRIAL and self.problem.misfit > MOST_MISFIT:
             return False
         if self._at_rest:
-            if self._rounds > _MOST_ROUNDS or not self._revise():
+            if self.gave_up or not self._revise():
                 return False
             self._steps, self._last_gain = 0, 0.0
             self._relinearise()
@@ -163,7 +176,8 @@ class GaussNewton:
             patterned = pixels.repetition(self.detail) > _PLAIN_REPETITION
             if patterned and pixels.find_fixed_faults(problem, self.detail):
                 return True
-        return poor and self._frees_the_beam(doubt=4)
+        reweighted = poor and noise.update_law(problem, self.detail)
+        return (poor and self._frees_the_beam(doubt=4)) or reweighted
 
     @property
     def _looks_at_pixels(self) -> bool:
@@ -181,6 +195,8 @@ class GaussNewton:
             # What looked wrong under the simpler model gets another hearing.
             problem.flags[np.isin(problem.flags, ["outlier", "misfire"])] = ""
             self._tries["noise"] = 0
+            return True
+        if self._may("drift") and drift.update_drift(problem, self.fit, _DRIFT_SLACK):
             return True
         if self._may("misfires") and shots.flag_misfires(problem):
             return True

@@ -12,6 +12,7 @@ from napari_mosaic.solver.normal import System
 from napari_mosaic.solver.passes import MOST_LEVERAGE
 
 _TINY = np.float32(1e-30)
+_WINGS = 0.02
 
 
 def neighbourhood_sum(values: np.ndarray) -> np.ndarray:
@@ -54,12 +55,16 @@ class Linearised(System):
         if law.photon or law.speckle:
             signal = np.maximum(self.light * self.scene, 0)
             excess = np.float32(law.photon) + np.float32(law.speckle**2) * signal * count
-            weight = count / (np.float32(law.sigma**2) + signal * excess)
+            # Such errors reach into the faint wings too, which keeps a rough fit from chasing them.
+            wings = np.float32((_WINGS * law.speckle * self.level) ** 2) * count
+            weight = count / (np.float32(law.sigma**2) + wings + signal * excess)
             self._eliminate(weight)
         self.root = np.sqrt(weight)
         residual = self.root * (self.values - self.light * cells.at(self.image))
         unit = self.root * self.light * cells.at(1 / np.sqrt(self.weight))
         self.response = self.root * self.scene
+        # Where the image is only filled in, it says nothing about the domes.
+        self.response *= cells.at(self.measured)
         planes *= self.response[:, None]
         super().__init__(planes, unit, cells.index, self.weight.size, residual)
 
@@ -74,6 +79,8 @@ class Linearised(System):
         )
         # Where the noise exceeds the scene, the image cannot be just anything.
         enough = np.float32(1 / max(level**2, 1 / (total.max() + 1e-20)))
+        self.level = float(level)
+        self.strength = float(back.sum(dtype=float) / np.sqrt(total.sum(dtype=float) + 1e-300))
         self.measured = total >= enough
         self.image, self.weight = filled(total, back, float(enough)), np.maximum(total, enough)
         # Noise in the derivatives would pass for information.

@@ -4,25 +4,56 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_mosaic.calibration.findings import describe, describe_flags, without_flags
+from napari_mosaic.calibration.findings import Samples, describe, describe_flags, without_flags
 from napari_mosaic.model.calibration import Calibration
+from napari_mosaic.model.ranks import quantile
 from napari_mosaic.solver.detail import Detail
 from napari_mosaic.solver.gauss_newton import MOST_MISFIT, GaussNewton
 from napari_mosaic.solver.problem import Problem
 
 _MOST_OUTLIERS = 0.3
+# The signal-to-noise ratio of all the light together.
+_LEAST_STRENGTH = 15.0
+_MOST_GROWTH = 2.5
+_MOST_UNEVEN = 2.2
 
 
 def check(step: GaussNewton) -> None:
     """Refuse a fit that has not explained the frames."""
     problem = step.problem
-    if problem.misfit > MOST_MISFIT or np.mean(problem.flags == "outlier") > _MOST_OUTLIERS:
+    outliers = np.mean(problem.flags == "outlier")
+    if problem.misfit > MOST_MISFIT or outliers > _MOST_OUTLIERS or _misplaced(step):
         cause = "each frame must hold one laser spot on the same scene"
         if problem.acquisition.origins is not None:
             cause += ", and the shot table's top and left must be in the frames' order"
         raise problem.acquisition.refusal(f"the shots disagree where they overlap: {cause}")
-    if not (problem.used.any() and step.detail.maps[0].any()):
-        raise problem.acquisition.refusal("no shot lights the field")
+    if not problem.used.any() or step.fit.strength < _LEAST_STRENGTH:
+        raise problem.acquisition.refusal("no laser spot shows: the frames hold only noise")
+    growth = np.median(problem.theta[:, 2] / problem.geometry.radii)
+    if not 1 / _MOST_GROWTH < growth < _MOST_GROWTH or (step.gave_up and problem.misfit > 0.1):
+        raise problem.acquisition.refusal(
+            "no set of domes explains these frames: each must hold one laser spot that moves "
+            "over the same scene"
+        )
+
+
+def _misplaced(step: GaussNewton) -> bool:
+    """Whether thumbnails show other parts of the scene than their origins say.
+
+    A thumbnail holds its spot wherever it is put, so only the overlaps can tell. Speckle spoils
+    them all alike; wrong places spoil those with edges, or those along a seam.
+    """
+    problem = step.problem
+    if problem.acquisition.origins is None:
+        return False
+    outliers = np.count_nonzero(problem.flags == "outlier")
+    if outliers > max(0.08 * len(problem.flags), 3):
+        return True
+    if problem.sigma_shift > max(3, 0.2 * np.median(problem.theta[:, 2])):
+        return True
+    freedom = step.fit.free.sum(1)
+    chi2 = (step.fit.misfits / np.maximum(freedom, 1))[freedom > 30]
+    return len(chi2) > 8 and quantile(chi2, 0.9) > _MOST_UNEVEN * max(quantile(chi2, 0.2), 0.5)
 
 
 def calibration(problem: Problem, rerun: bool) -> Calibration:
@@ -44,17 +75,25 @@ def calibration(problem: Problem, rerun: bool) -> Calibration:
         sigma_shift=problem.sigma_shift,
         metered=problem.metered,
     )
-    held, spikes = problem.held, len(sensor.spikes)
+    held = problem.held
     if rerun and held.findings:
         sentences = without_flags(held.findings)
     else:
         sentences = describe(
-            problem.acquisition, found, held, problem.geometry, windows.saturated, spikes
+            problem.acquisition,
+            found,
+            held,
+            problem.geometry,
+            Samples(windows.saturated, len(sensor.spikes), sensor.floor, sensor.drift),
         )
     return replace(found, findings=(*sentences, *describe_flags(problem.flags, problem.used)))
 
 
-def dome_table(problem: Problem, detail: Detail, variances: np.ndarray) -> dict[str, np.ndarray]:
+def dome_table(step: GaussNewton, detail: Detail, variances: np.ndarray) -> dict[str, np.ndarray]:
+    problem, chi2 = step.problem, detail.chi2()
+    # A shot that overlaps no other can be checked only where it should be dark.
+    alone = np.isnan(chi2) & problem.used
+    chi2[alone] = step.fit.misfits[alone] / np.maximum(step.fit.free[alone].sum(1), 1)
     names = ("row", "col", "radius", "gain")
     errors = np.sqrt(np.where(variances > 2e-12, variances, 0))
     return {
@@ -62,7 +101,8 @@ def dome_table(problem: Problem, detail: Detail, variances: np.ndarray) -> dict[
         **{f"{name}_error": error for name, error in zip(names, errors.T.copy(), strict=True)},
         "shift_row": problem.shifts[:, 0].copy(),
         "shift_col": problem.shifts[:, 1].copy(),
-        "chi2": detail.chi2(),
+        "background": problem.sensor.drift.copy(),
+        "chi2": chi2,
         "flag": problem.flags.copy(),
         "used": problem.used,
     }

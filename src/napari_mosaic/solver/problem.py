@@ -41,12 +41,18 @@ class Problem:
         self.settings = settings
         self.contrast = levels.peak / levels.sigma
         offset = levels.offset if held.offset is None else held.offset
-        self.sensor = Sensor(offset, levels.sigma, None, np.empty((0, 3), int), held.saturation)
+        no_spikes = np.empty((0, 3), int)
+        self.sensor = Sensor(
+            offset, levels.sigma, None, no_spikes, held.saturation, np.zeros(count), levels.floor
+        )
         self.pattern = np.empty((0, 0)) if held.pattern is None else held.pattern
         self.bad_pixels = np.empty((0, 2), int) if held.bad_pixels is None else held.bad_pixels
         self.update_background()
         self.offset = self.misfit = 0.0
-        sigma = acquisition.sigma or levels.sigma
+        self.least_sigma = levels.least_sigma / levels.sigma
+        # A σ far below what dark pixels show is in some other unit.
+        self.sigma_given = (acquisition.sigma or 0) > levels.sigma / 1.6
+        sigma = acquisition.sigma if acquisition.sigma and self.sigma_given else levels.sigma
         self.law = (held.noise or NoiseLaw(sigma)).scaled(1 / levels.sigma)
         self.beam = held.beam or Beam()
         self.shifts, self.sigma_shift = np.zeros((count, 2)), held.sigma_shift or 0.0
@@ -68,6 +74,8 @@ class Problem:
             self.flags[shot] = ""
         self.flags[list(settings.exclude)] = "excluded"
         self.recut()
+        blank = ~self.cells.count.any(1) & (self.flags == "")
+        self.flags[blank] = "no light"
 
     @property
     def domes(self) -> Domes:

@@ -46,8 +46,9 @@ class Restoration:
         False where no dome gave light, so that the image is only filled in.
     columns
         The dome table, a row per shot: row, col, radius, gain, row_error, col_error,
-        radius_error, gain_error, shift_row, shift_col, chi2, flag and used. A centre is in the
-        image's coordinates; in its own frame the spot, with the scene, lies `shift` further.
+        radius_error, gain_error, shift_row, shift_col, background, chi2, flag and used. A centre
+        is in the image's coordinates; in its own frame the spot, with the scene, lies `shift`
+        further. `background` is the shot's own addition to the offset.
     beta
         The weight of total variation in 1/counts; for `learned`, the one that `tv` would take.
     fused

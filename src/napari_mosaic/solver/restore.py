@@ -132,7 +132,7 @@ def _solve(
             yield state
         detail = descent.detail
         fused, image = detail.fused(), state.image
-    table = outcome.dome_table(problem, detail, variances)
+    table = outcome.dome_table(fast, detail, variances)
     if not descends:
         # On a large field the image step needs the memory that the windows held.
         del fast, problem, detail

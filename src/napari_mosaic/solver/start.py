@@ -10,11 +10,13 @@ from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.ranks import median
+from napari_mosaic.solver.effects.drift import update_drift
 from napari_mosaic.solver.linearised import Linearised
 from napari_mosaic.solver.problem import Problem
 from napari_mosaic.solver.settings import Settings
 
 _SMALLEST_RADIUS = 0.5
+_DRIFT_SLACK = 0.006
 
 
 def set_up(
@@ -35,7 +37,7 @@ def set_up(
     faint = False
     if centers is not None and radii is not None and _in_view(acquisition, centers, radii):
         problem = Problem(acquisition, levels, Geometry(centers, radii), held, settings, start)
-        fit = problem.linearised()
+        fit = _first_fit(problem)
         fits, faint = _judge(problem, fit, levels)
         if fits:
             return problem, fit
@@ -49,7 +51,12 @@ def set_up(
     if geometry.radii is not radii:
         held = replace(held, radii=None)
     problem = Problem(acquisition, levels, geometry, held, settings, start)
-    return problem, problem.linearised()
+    return problem, _first_fit(problem)
+
+
+def _first_fit(problem: Problem) -> Linearised:
+    fit = problem.linearised()
+    return problem.linearised() if update_drift(problem, fit, _DRIFT_SLACK) else fit
 
 
 def _check_edits(acquisition: Acquisition, settings: Settings, start: Domes | None) -> None:

@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from napari_mosaic.calibration.levels import less_offset
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes, hermite_functions
 from napari_mosaic.model.blocks import blocks
@@ -17,7 +18,8 @@ class Sensor:
     """What is taken off the raw counts, and which of them are not to be believed.
 
     `background` is field-shaped, on top of `offset`, and NaN at bad pixels. `spikes` holds
-    (shot, row, col) of single wild samples. A `saturation` of None is looked for.
+    (shot, row, col) of single wild samples. A `saturation` of None is looked for. `drift` is
+    each shot's own addition to the offset, and `floor` is that of `Levels`.
     """
 
     offset: float
@@ -25,6 +27,8 @@ class Sensor:
     background: np.ndarray | None
     spikes: np.ndarray
     saturation: float | None
+    drift: np.ndarray
+    floor: tuple[float, float] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,14 +89,15 @@ def cut(
     )
     boxes = np.hstack([first, last - first])
     values = np.full((len(boxes), *np.maximum(boxes[:, 2:].max(0), 1)), np.nan, np.float32)
-    precision = np.result_type(acquisition.shots.dtype, np.float32).type
-    offset = precision(sensor.offset)
+    offset = sensor.offset
     crops = np.hstack([first - corners, last - first]).tolist()
     for frame, window, (top, left, height, width) in zip(
         chain.from_iterable(blocks(acquisition.shots)), values, crops, strict=True
     ):
         crop = frame[top : top + height, left : left + width]
-        np.subtract(crop, offset, out=window[:height, :width])
+        less_offset(crop, offset, window[:height, :width])
+        if sensor.floor is not None:
+            window[:height, :width][crop <= sensor.floor[0]] = sensor.floor[1] - offset
 
     windows = Windows(values, boxes, acquisition.shape, np.inf, 0)
     if not np.isfinite(np.fmin.reduce(values, None)):
@@ -104,19 +109,23 @@ def cut(
         bad = np.isnan(sensor.background)
         for k in range(len(boxes) if bad.any() else 0):
             windows.shot(k)[bad[windows.field_slices(k)]] = np.nan
-    ceiling = _ceiling(values, acquisition, sensor.saturation, float(offset))
+    ceiling = _ceiling(values, acquisition, sensor.saturation, offset)
     saturated = 0
     if np.isfinite(ceiling):
-        clipped = values >= np.float32(ceiling)
+        clipped = values >= np.float32(
+            ceiling - 1e-6 * abs(ceiling + offset) * (sensor.saturation is not None)
+        )
         values[clipped], saturated = np.inf, int(np.count_nonzero(clipped))
     if sensor.background is not None:
         for k in range(len(boxes)):
             windows.shot(k)[:] -= sensor.background[windows.field_slices(k)]
+    if sensor.drift.any():
+        values -= sensor.drift.astype(np.float32)[:, None, None]
     values *= np.float32(1 / sensor.unit)
     if shifts is not None:
         for k in np.flatnonzero(shifts.any(1) & boxes[:, 2:].all(1)):
             windows.shot(k)[:] = _moved(windows.shot(k), -shifts[k])
-    return Windows(values, boxes, acquisition.shape, ceiling + float(offset), saturated)
+    return Windows(values, boxes, acquisition.shape, ceiling + offset, saturated)
 
 
 def _ceiling(

@@ -12,7 +12,6 @@ _SIGNIFICANT = 5.0
 # A term must raise the variance of the bright samples by this share to be worth weighting by.
 _WORTHWHILE = 0.15
 _MOST_GRAIN = 30.0
-_FINEST = 1e-3
 
 
 def grows_with_light(detail: Detail) -> bool:
@@ -30,14 +29,14 @@ def update_law(problem: Problem, detail: Detail) -> bool:
     old, totals = problem.law, detail.inspection[0]
     if problem.held.noise is not None or not totals.surprise[detail.used].sum():
         return False
-    given = problem.acquisition.sigma is not None
+    given = problem.sigma_given
     if old.photon or old.speckle or totals.wild[detail.used].any() or grows_with_light(detail):
         new = _fitted_law(problem, detail, given)
     elif given:
         return False
     else:
         ratio = totals.surprise[detail.used].sum() / totals.samples[detail.used].sum()
-        new = NoiseLaw(max(old.sigma * float(np.sqrt(ratio)), _FINEST))
+        new = NoiseLaw(max(old.sigma * float(np.sqrt(ratio)), problem.least_sigma))
     signals = np.array([0, 0.25, 0.75]) * problem.contrast
     problem.law = new
     return bool(np.abs(np.log(new.weighing(signals) / old.weighing(signals))).max() > 0.12)
@@ -77,6 +76,7 @@ def _fitted_law(problem: Problem, detail: Detail, sigma_given: bool) -> NoiseLaw
             float,
         )
         terms = _regress(design, residual[keep].astype(float) ** 2, terms, sigma_given)
+        terms[0] = max(terms[0], min(problem.least_sigma, law.sigma) ** 2)
     speckle = float(np.sqrt(terms[2]) / bright)
     # White noise would average down by the pixels in a cell; grains do so less.
     grain = (problem.misfit / speckle * problem.cell_size) ** 2 if speckle else 1.0
@@ -105,7 +105,7 @@ def _regress(
         if free:
             known = target[free] - normal[free] @ trial
             trial[free] = np.linalg.lstsq(normal[np.ix_(free, free)], known, rcond=None)[0]
-        trial[0] = max(trial[0], 0.05 * terms[0], _FINEST**2)
+        trial[0] = max(trial[0], 0.05 * terms[0])
         misfit = ratio - trial @ scaled
         cost = len(ratio) * np.log(misfit @ misfit + 1e-300) + _SIGNIFICANT**2 * len(optional)
         if (trial[optional] > _WORTHWHILE * trial[0]).all() and cost < least:

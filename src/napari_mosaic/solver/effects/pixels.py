@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_mosaic.calibration.levels import less_offset
 from napari_mosaic.solver.detail import Detail
 from napari_mosaic.solver.passes import STILL, WILD
 from napari_mosaic.solver.problem import Problem
@@ -31,6 +32,8 @@ def suspected(problem: Problem, detail: Detail) -> bool:
     return bool(
         totals.wild[detail.used].any()
         or problem.windows.saturated
+        # Shots that hardly overlap leave too few residuals to go by.
+        or totals.samples.sum() < 0.7 * problem.windows.boxes[:, 2:].prod(1).sum()
         or repetition(detail) > 1.05 + 10 / np.sqrt(stillness.size)
         or stillness.min() < -5.5 * STILL
         or (detail.maps[0].min() == 0 and _has_gaps(problem))
@@ -115,11 +118,13 @@ def _dark_statistics(problem: Problem, detail: Detail) -> tuple[np.ndarray, ...]
     for k in np.flatnonzero(detail.used)[::step]:
         inside, field = acquisition.overlap(k)
         window, frame = windows.field_slices(k), sample[field]
-        frame[:] = (acquisition.frame(k)[inside] - np.float64(sensor.offset)) / sensor.unit
+        less_offset(acquisition.frame(k)[inside], sensor.offset, frame)
+        frame /= np.float32(sensor.unit)
         frame[np.isinf(frame)] = np.nan
         np.fmin(lowest[field], frame, out=lowest[field])
         np.fmax(highest[field], frame, out=highest[field])
         covered[field] = True
+        frame -= np.float32(sensor.drift[k] / sensor.unit)
         if acquisition.dark is not None:
             frame -= acquisition.dark[field] / sensor.unit
             frame[np.isinf(frame)] = np.nan
