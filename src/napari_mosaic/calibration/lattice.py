@@ -36,7 +36,7 @@ def fit_affine(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def find_lattice(points: np.ndarray) -> Lattice | None:
-    """The square, hexagonal or skewed lattice that the points lie on; None if they are irregular."""
+    """The square, hexagonal or skewed lattice of the points; None if they are irregular."""
     waves = _strongest_waves(points) if len(points) >= _FEWEST_SPOTS else None
     if waves is None:
         return None

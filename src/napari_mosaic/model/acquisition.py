@@ -19,7 +19,7 @@ class Truth:
     shifts: np.ndarray | None = None
 
     def psnr(self, image: np.ndarray) -> float:
-        """In dB, with a peak of 1 for a scene in [0, 1] and the scene's maximum for one in counts."""
+        """In dB. The peak is 1 for a scene in [0, 1], and the maximum for one in counts."""
         peak = max(float(self.scene.max()), 1.0)
         return float(10 * np.log10(peak**2 / max(np.mean((image - self.scene) ** 2), 1e-300)))
 

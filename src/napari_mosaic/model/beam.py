@@ -6,7 +6,7 @@ import numpy as np
 
 
 def hermite_functions(x: np.ndarray, order: int) -> np.ndarray:
-    """Orthogonal Gauss-Hermite functions 0 to `order` along a new last axis; the first peaks at 1."""
+    """Orthogonal Gauss-Hermite functions 0 to `order`, on a new last axis; ψ_0(0) = 1."""
     values = np.empty((order + 1, *x.shape), x.dtype)
     values[0] = np.exp(-0.5 * x * x)
     for n in range(order):

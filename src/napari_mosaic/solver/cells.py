@@ -9,11 +9,13 @@ from napari_mosaic.model.ranks import median
 from napari_mosaic.solver.passes import bin_windows
 from napari_mosaic.solver.windows import Windows
 
-_CELLS_PER_RADIUS = 2.25
+_CELLS_PER_RADIUS = 2.6
 
 
 def cell_size(radii: np.ndarray) -> int:
-    return max(1, int(median(radii) / _CELLS_PER_RADIUS))
+    radius = median(radii)
+    # Cells of one pixel cost four times as much as cells of two, for little.
+    return max(int(radius / _CELLS_PER_RADIUS), 1 + (radius >= 4))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +113,7 @@ def sampled(windows: Windows, size: int) -> Cells:
 
 
 def _spans(windows: Windows, size: int) -> np.ndarray:
-    """The cells of each window. A cut cell counts only at the field's edge, where all cut it alike."""
+    """Each window's cells. A cut one counts only at the field's edge, where all cut it alike."""
     first = -(-windows.boxes[:, :2] // size)
     end = windows.boxes[:, :2] + windows.boxes[:, 2:]
     last = np.where(end == windows.shape, -(-end // size), end // size)

@@ -32,6 +32,16 @@ class Totals(NamedTuple):
     dark_power: np.ndarray
 
 
+class Inspection(NamedTuple):
+    """`repetition` is about 1 if dark residuals are noise, and more if they repeat from shot to
+    shot. `stillness` is negative if some pixel has no noise.
+    """
+
+    totals: Totals
+    repetition: float
+    stillness: float
+
+
 class Detail:
     """W and B for the problem as it stands, in the problem's unit."""
 
@@ -62,8 +72,7 @@ class Detail:
         return mean + detail * (detail * detail * weight > _STANDS_OUT * self.law.variance(mean))
 
     @cached_property
-    def inspection(self) -> tuple[Totals, np.ndarray]:
-        """Sums for each shot, and two maps: summed dark residuals, and summed surprise."""
+    def inspection(self) -> Inspection:
         return self._inspect(np.empty((0, 0, 0), np.float32))
 
     def surprises(self) -> np.ndarray:
@@ -74,7 +83,7 @@ class Detail:
 
     def chi2(self) -> np.ndarray:
         """Each shot's χ² per degree of freedom, against what the other shots predict."""
-        totals = self.inspection[0]
+        totals = self.inspection.totals
         with np.errstate(invalid="ignore"):
             return totals.surprise / totals.samples * (self.law.sigma / self.problem.law.sigma) ** 2
 
@@ -84,6 +93,9 @@ class Detail:
         weight, back, speckle, grain = *self.maps, None, 1.0
         if self.law.speckle and law.grain > _LEAST_GRAIN:
             weight, back, speckle, grain = self._in_two_bands(law.grain)
+        if problem.least_light:
+            known = weight > problem.least_light**2 * weight.max()
+            weight, back = weight * known, back * known
         unit, response = np.float32(problem.sensor.unit), _response(problem)
         speckle = None if speckle is None else speckle * unit
         if response is not None:
@@ -143,7 +155,7 @@ class Detail:
         passes.fuse(*self._arguments, shots, np.array(terms, np.float32), self.pilot, maps)
         return maps
 
-    def _inspect(self, surprises: np.ndarray) -> tuple[Totals, np.ndarray]:
+    def _inspect(self, surprises: np.ndarray) -> Inspection:
         mean, inverse = self._fields[:2]
         np.divide(1, np.add(self.maps[0], _TINY, out=inverse), out=inverse)
         np.multiply(self.maps[1], inverse, out=mean)
@@ -152,7 +164,11 @@ class Detail:
         maps = np.zeros((2, *mean.shape), np.float32)
         law = np.array(terms, np.float32)
         passes.inspect(*self._arguments, self.used, law, self._fields, totals, maps, surprises)
-        return Totals(*totals.T), maps
+        sums = Totals(*totals.T)
+        repetition = np.einsum("ij,ij->", maps[0], maps[0]) / (
+            sums.dark_power[self.used].sum() + 1e-9
+        )
+        return Inspection(sums, float(repetition), float(maps[1].min()))
 
 
 def _response(problem: Problem) -> np.ndarray | None:

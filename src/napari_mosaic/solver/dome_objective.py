@@ -20,13 +20,13 @@ class Samples:
         self.values, self.weights = np.zeros((2, *windows.values.shape), np.float32)
         ceiling = (windows.saturation - sensor.offset) / sensor.unit - problem.offset
         down, across = calibrated.factors
-        for k in np.flatnonzero(problem.used):
+        for k in np.flatnonzero(problem.used).tolist():
             shot = windows.shot(k) - np.float32(problem.offset)
             height, width = shot.shape
             light = down[k, :height] @ across[k, :, :width]
             signal = light * calibrated.pilot[windows.field_slices(k)]
-            # A saturated sample still says something where the image falls short of it.
-            shot[(shot == np.inf) & (signal < ceiling)] = ceiling
+            # A saturated sample still says something where the image falls a little short of it.
+            shot[(shot == np.inf) & (signal < ceiling) & (2 * signal > ceiling)] = ceiling
             known = np.isfinite(shot)
             self.values[k, :height, :width] = np.where(known, shot, 0)
             self.weights[k, :height, :width] = known / problem.law.weighing(signal)
@@ -36,7 +36,7 @@ class Samples:
         problem, windows = self.problem, self.problem.windows
         maps = np.zeros((2, *windows.shape))
         down, across = windows.factors(problem.domes)
-        for k in np.flatnonzero(problem.used):
+        for k in np.flatnonzero(problem.used).tolist():
             height, width = windows.boxes[k, 2:]
             light = down[k, :height] @ across[k, :, :width]
             trusted = light * self.weights[k, :height, :width]
@@ -85,13 +85,13 @@ class DomeObjective:
         problem, windows = self._samples.problem, self._samples.problem.windows
         rows, cols, down, across, down_slope, across_slope = self._factors(theta)
         blocks = np.tile(np.eye(3), (len(theta), 1, 1))
-        for k in np.flatnonzero(problem.used):
+        for k in np.flatnonzero(problem.used).tolist():
             by_row, by_col = down_slope[k] @ across[k], down[k] @ across_slope[k]
             planes = np.array([by_row, by_col, by_row * rows[k, :, None] + by_col * cols[k]])
             height, width = windows.boxes[k, 2:]
             planes = planes[:, :height, :width] * self._scene[windows.field_slices(k)] / theta[k, 2]
             weighed = planes * self._samples.weights[k, :height, :width]
-            blocks[k] = np.tensordot(weighed, planes, [(1, 2), (1, 2)])
+            blocks[k] = np.tensordot(weighed, planes, ((1, 2), (1, 2)))
             blocks[k] += np.diag(self._precision[k])
         return blocks
 

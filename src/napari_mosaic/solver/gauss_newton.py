@@ -18,7 +18,7 @@ from napari_mosaic.solver.problem import Problem
 
 _MOST_STEPS_AT_A_TIME, _MOST_ROUNDS = 12, 50
 _PLAIN_REPETITION = 1.7
-# Fully developed speckle leaves about this much on the cells. More, after a fair trial, is no mosaic.
+# Fully developed speckle leaves about this misfit. More, after a fair trial, is no mosaic.
 MOST_MISFIT, _FAIR_TRIAL = 0.75, 6
 # How often each check may send the fit round again.
 _TRIES = {
@@ -173,7 +173,7 @@ class GaussNewton:
         poor = self._rounds == 2 and problem.misfit > 0
         rough = self._rounds == 0 and problem.geometry.surveyed
         if (poor or rough) and self._looks_at_pixels and not problem.pattern.size:
-            patterned = pixels.repetition(self.detail) > _PLAIN_REPETITION
+            patterned = self.detail.inspection.repetition > _PLAIN_REPETITION
             if patterned and pixels.find_fixed_faults(problem, self.detail):
                 return True
         reweighted = poor and noise.update_law(problem, self.detail)
@@ -213,7 +213,7 @@ class GaussNewton:
             return True
         if self._tries["noise"] < _TRIES["noise"] and noise.update_law(problem, detail):
             return self._may("noise")
-        wild = detail.inspection[0].wild.any()
+        wild = bool(detail.inspection.totals.wild.any())
         return wild and self._may("spikes") and pixels.find_spikes(problem, detail)
 
     def _frees_the_beam(self, doubt: float) -> bool:

@@ -13,6 +13,7 @@ from napari_mosaic.solver.passes import MOST_LEVERAGE
 
 _TINY = np.float32(1e-30)
 _WINGS = 0.02
+_STRONG_SPECKLE = 0.08
 
 
 def neighbourhood_sum(values: np.ndarray) -> np.ndarray:
@@ -51,14 +52,25 @@ class Linearised(System):
         self.values = cells.values - np.float32(offset) * cells.dark
         count = cells.count if used.all() else cells.count * used[:, None]
         weight = count * np.float32(law.sigma**-2)
-        self._eliminate(weight)
-        if law.photon or law.speckle:
+        total, back = self._sums(weight)
+        self.strength = float(back.sum(dtype=float) / np.sqrt(total.sum(dtype=float) + 1e-300))
+        self.level = float(np.sum(total * np.abs(back), dtype=float))
+        self.level /= float(np.sum(total * total, dtype=float)) + 1e-300
+        # Where the noise exceeds the scene, the image cannot be just anything.
+        enough = np.float32(1 / max(self.level**2, 1 / (total.max() + 1e-20)))
+        self.measured = total >= enough
+        self._adopt(filled(total, back, float(enough)), np.maximum(total, enough))
+        # Weights from the first image follow the brightest shot's own speckle, which biases the
+        # radii; a second pass is nearly free of it.
+        for _ in range(2 if law.speckle > _STRONG_SPECKLE else bool(law.photon or law.speckle)):
             signal = np.maximum(self.light * self.scene, 0)
             excess = np.float32(law.photon) + np.float32(law.speckle**2) * signal * count
             # Such errors reach into the faint wings too, which keeps a rough fit from chasing them.
             wings = np.float32((_WINGS * law.speckle * self.level) ** 2) * count
             weight = count / (np.float32(law.sigma**2) + wings + signal * excess)
-            self._eliminate(weight)
+            total, back = self._sums(weight)
+            total = np.where(self.measured, total + _TINY, enough)
+            self._adopt(np.where(self.measured, back / total, self.image), total)
         self.root = np.sqrt(weight)
         residual = self.root * (self.values - self.light * cells.at(self.image))
         unit = self.root * self.light * cells.at(1 / np.sqrt(self.weight))
@@ -68,23 +80,15 @@ class Linearised(System):
         planes *= self.response[:, None]
         super().__init__(planes, unit, cells.index, self.weight.size, residual)
 
-    def _eliminate(self, weight: np.ndarray) -> None:
+    def _sums(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """W and B on the grid."""
         trusted = weight * self.light
-        total, back = (
-            self.cells.total(trusted * self.light),
-            self.cells.total(trusted * self.values),
-        )
-        level = np.sum(total * np.abs(back), dtype=float) / (
-            np.sum(total * total, dtype=float) + 1e-300
-        )
-        # Where the noise exceeds the scene, the image cannot be just anything.
-        enough = np.float32(1 / max(level**2, 1 / (total.max() + 1e-20)))
-        self.level = float(level)
-        self.strength = float(back.sum(dtype=float) / np.sqrt(total.sum(dtype=float) + 1e-300))
-        self.measured = total >= enough
-        self.image, self.weight = filled(total, back, float(enough)), np.maximum(total, enough)
+        return self.cells.total(trusted * self.light), self.cells.total(trusted * self.values)
+
+    def _adopt(self, image: np.ndarray, weight: np.ndarray) -> None:
+        self.image, self.weight = image, weight
         # Noise in the derivatives would pass for information.
-        self.scene = self.cells.at(steady_image(self.weight, self.image))
+        self.scene = self.cells.at(steady_image(weight, image))
 
     @cached_property
     def free(self) -> np.ndarray:

@@ -96,7 +96,7 @@ def solve(
 
     ends = 4 * count, 4 * count + layout.shape[1]
     inverses = np.linalg.inv(fit.blocks + own.precision[:, :, None] * np.eye(4))
-    rest = np.zeros((len(plan.precision) + len(columns),) * 2)
+    rest: np.ndarray = np.zeros((len(plan.precision) + len(columns),) * 2)
     split = len(plan.precision)
     rest[:split, :split] = plan_hessian(fit, layout.reshape(count, 4, -1), plan.precision)
     rest[split:, split:] = corner

@@ -15,7 +15,7 @@ _MOST_OUTLIERS = 0.3
 # The signal-to-noise ratio of all the light together.
 _LEAST_STRENGTH = 15.0
 _MOST_GROWTH = 2.5
-_MOST_UNEVEN = 2.2
+_MOST_UNEVEN = 2.0
 
 
 def check(step: GaussNewton) -> None:
@@ -52,7 +52,7 @@ def _misplaced(step: GaussNewton) -> bool:
     if problem.sigma_shift > max(3, 0.2 * np.median(problem.theta[:, 2])):
         return True
     freedom = step.fit.free.sum(1)
-    chi2 = (step.fit.misfits / np.maximum(freedom, 1))[freedom > 30]
+    chi2 = (step.fit.misfits / np.maximum(freedom, 1))[freedom > 60]
     return len(chi2) > 8 and quantile(chi2, 0.9) > _MOST_UNEVEN * max(quantile(chi2, 0.2), 0.5)
 
 

@@ -92,7 +92,7 @@ class Prior:
 
     @property
     def exceptional(self) -> np.ndarray:
-        return self._exceptions[:, :3].any(1)
+        return self._exceptions[:, :3].max(1) > 0
 
     def plan_as_measured(self) -> np.ndarray:
         """The plan, with those corrections that are more than chance."""
@@ -177,7 +177,7 @@ class Prior:
 
 
 def likely_spread(measured: np.ndarray, errors: np.ndarray, usual: float) -> tuple[float, float]:
-    """The spread of values `measured` with variances `errors`, and the evidence that it is not 0."""
+    """The spread of values `measured` with variances `errors`, and the evidence for any."""
     spreads = usual * np.geomspace(2e-3, 6, 160)
     totals = errors + np.append(spreads, 0)[:, None] ** 2
     misfit = (np.log(totals) + measured**2 / totals).sum(1)

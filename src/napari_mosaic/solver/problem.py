@@ -9,6 +9,7 @@ from napari_mosaic.calibration.levels import Levels
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Beam, Domes
 from napari_mosaic.model.calibration import Calibration, NoiseLaw
+from napari_mosaic.model.ranks import median
 from napari_mosaic.solver.cells import binned, cell_size
 from napari_mosaic.solver.linearised import Linearised
 from napari_mosaic.solver.priors import Prior
@@ -18,6 +19,8 @@ from napari_mosaic.solver.windows import Sensor, cut
 # Windows reach to where the brightest spot is this share of the noise.
 _FAINTEST = 1 / 8
 _LEAST_REACH = 2.7
+# The error in the logarithm of the light beyond which a wing is of no use.
+_WING_ERROR = 0.5
 
 
 class Problem:
@@ -48,7 +51,7 @@ class Problem:
         self.pattern = np.empty((0, 0)) if held.pattern is None else held.pattern
         self.bad_pixels = np.empty((0, 2), int) if held.bad_pixels is None else held.bad_pixels
         self.update_background()
-        self.offset = self.misfit = 0.0
+        self.offset = self.misfit = self.least_light = 0.0
         self.least_sigma = levels.least_sigma / levels.sigma
         # A σ far below what dark pixels show is in some other unit.
         self.sigma_given = (acquisition.sigma or 0) > levels.sigma / 1.6
@@ -98,12 +101,18 @@ class Problem:
         usual = self.used & ~self.prior.exceptional
         self.theta[usual, :3] = fresh[usual]
 
+    def distrust_wings(self, variances: np.ndarray) -> None:
+        """Set `least_light`. Far down a dome whose place is unsure, its light is anyone's guess."""
+        doubt = median((variances[:, 0] / self.theta[:, 2] ** 2)[self.used])
+        reach = max(_WING_ERROR / np.sqrt(doubt + 1e-12), 2)
+        self.least_light = float(np.exp(-(reach**2) / 2)) if reach < 6 else 0.0
+
     def linearised(self) -> Linearised:
         law = replace(self.law, speckle=self.misfit)
         return Linearised(self.cells, self.domes, self.offset, law, self.used)
 
     def update_background(self) -> None:
-        """Gather the dark frame, the pattern and the bad pixels; it takes effect at the next cut."""
+        """Gather the dark frame, the pattern and the bad pixels, for the next cut."""
         dark, background = self.acquisition.dark, None
         if dark is not None or self.pattern.size or len(self.bad_pixels):
             background = np.zeros(self.acquisition.shape, np.float32)

@@ -120,6 +120,7 @@ def _solve(
             yield state
     outcome.check(fast)
     variances, detail = fast.errors_with_plan(), fast.detail
+    problem.distrust_wings(variances)
     found, fused = outcome.calibration(problem, rerun=start is not None), detail.fused()
     image_step = ImageStep(settings, fused)
     if descends:

@@ -98,7 +98,7 @@ def _judge(problem: Problem, fit: Linearised, levels: Levels) -> tuple[bool, boo
     planned = np.einsum("kn,kn->k", expected, squares)[lit] / expected_sum[lit]
     if not 0.7 < median(spread / (planned + 1e-20)) < 1.25:
         return False, some_light
-    astray = any(_lit_elsewhere(problem, k, levels) for k in np.flatnonzero(used & ~lit))
+    astray = any(_lit_elsewhere(problem, k, levels) for k in np.flatnonzero(used & ~lit).tolist())
     return not astray, some_light
 
 

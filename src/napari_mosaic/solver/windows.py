@@ -77,7 +77,7 @@ def cut(
     grid: int,
     shifts: np.ndarray | None = None,
 ) -> Windows:
-    """Read each shot to `reach` radii from its dome, rounded to `grid` pixels, and undo its shift."""
+    """Read each shot to `reach` radii from its dome, in steps of `grid`, and undo its shift."""
     half, corners = reach * domes.radii[:, None], acquisition.corners
     low, high = (
         np.maximum(corners, 0),
@@ -123,7 +123,7 @@ def cut(
         values -= sensor.drift.astype(np.float32)[:, None, None]
     values *= np.float32(1 / sensor.unit)
     if shifts is not None:
-        for k in np.flatnonzero(shifts.any(1) & boxes[:, 2:].all(1)):
+        for k in np.flatnonzero(shifts.any(1) & boxes[:, 2:].all(1)).tolist():
             windows.shot(k)[:] = _moved(windows.shot(k), -shifts[k])
     return Windows(values, boxes, acquisition.shape, ceiling + offset, saturated)
 

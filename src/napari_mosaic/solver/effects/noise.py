@@ -16,7 +16,7 @@ _MOST_GRAIN = 30.0
 
 def grows_with_light(detail: Detail) -> bool:
     """Whether lit samples stray further than dark ones, beyond what the present law allows."""
-    totals = detail.inspection[0]
+    totals = detail.inspection.totals
     count, surprise, lever, power, weighted = (column[detail.used].sum() for column in totals[:5])
     if not (count and surprise):
         return False
@@ -26,7 +26,7 @@ def grows_with_light(detail: Detail) -> bool:
 
 def update_law(problem: Problem, detail: Detail) -> bool:
     """Estimate what is not held of the noise law; say whether the weights changed much."""
-    old, totals = problem.law, detail.inspection[0]
+    old, totals = problem.law, detail.inspection.totals
     if problem.held.noise is not None or not totals.surprise[detail.used].sum():
         return False
     given = problem.sigma_given

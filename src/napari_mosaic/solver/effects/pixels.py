@@ -19,23 +19,16 @@ _DARK_SIGNAL, _DARK_LIGHT = 1.0, 0.1
 _ENOUGH_FRAMES = 400
 
 
-def repetition(detail: Detail) -> float:
-    """About 1 if dark residuals are noise, and more if they repeat from shot to shot."""
-    totals, (dark_sums, _) = detail.inspection
-    power = totals.dark_power[detail.used].sum()
-    return float(np.einsum("ij,ij->", dark_sums, dark_sums) / (power + 1e-9))
-
-
 def suspected(problem: Problem, detail: Detail) -> bool:
     """Whether anything in the residuals might stay with a pixel from shot to shot."""
-    totals, (_, stillness) = detail.inspection
+    totals, repetition, stillness = detail.inspection
     return bool(
         totals.wild[detail.used].any()
         or problem.windows.saturated
         # Shots that hardly overlap leave too few residuals to go by.
         or totals.samples.sum() < 0.7 * problem.windows.boxes[:, 2:].prod(1).sum()
-        or repetition(detail) > 1.05 + 10 / np.sqrt(stillness.size)
-        or stillness.min() < -5.5 * STILL
+        or repetition > 1.05 + 10 / np.sqrt(detail.maps[0].size)
+        or stillness < -5.5 * STILL
         or (detail.maps[0].min() == 0 and _has_gaps(problem))
     )
 
@@ -115,7 +108,7 @@ def _dark_statistics(problem: Problem, detail: Detail) -> tuple[np.ndarray, ...]
     down, across = detail.factors
     step = 1 if acquisition.origins is not None else 1 + len(acquisition) // _ENOUGH_FRAMES
     sample = np.empty(acquisition.shape, np.float32)
-    for k in np.flatnonzero(detail.used)[::step]:
+    for k in np.flatnonzero(detail.used)[::step].tolist():
         inside, field = acquisition.overlap(k)
         window, frame = windows.field_slices(k), sample[field]
         less_offset(acquisition.frame(k)[inside], sensor.offset, frame)
@@ -143,7 +136,7 @@ def _dark_statistics(problem: Problem, detail: Detail) -> tuple[np.ndarray, ...]
 
 def find_spikes(problem: Problem, detail: Detail) -> bool:
     """Mask lone wild samples, such as cosmic rays; say whether there were any."""
-    if not detail.inspection[0].wild[detail.used].any():
+    if not detail.inspection.totals.wild[detail.used].any():
         return False
     surprises = detail.surprises()
     shots, rows, cols = np.nonzero((surprises > 0.7 * WILD) & detail.used[:, None, None])

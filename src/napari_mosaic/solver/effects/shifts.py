@@ -64,12 +64,13 @@ def _solve(problem: Problem, system: normal.System, stiffness: float) -> np.ndar
 def _system(problem: Problem, detail: Detail) -> normal.System:
     """The misfit's gradient by each shift, from pixels; its Hessian, from cells."""
     windows, cells, law = problem.windows, problem.cells, detail.law
-    fused = Fused(*detail.weighted(law.grain), law.sigma)
+    weight, back = detail.weighted(law.grain)
+    fused = Fused(weight, back, law.sigma)
     image = primal_dual.PrimalDual(fused).solve(_SMOOTHING / law.sigma, waves=2)
     slopes = -np.array(np.gradient(image)) * fused.lit
     down, across = detail.factors
     score = np.zeros((len(down), 4))
-    for k in np.flatnonzero(detail.used):
+    for k in np.flatnonzero(detail.used).tolist():
         window, shot = windows.field_slices(k), windows.shot(k)
         light = down[k, : len(shot)] @ across[k, :, : shot.shape[1]]
         residual = shot - np.float32(problem.offset) - light * fused.preview[window]

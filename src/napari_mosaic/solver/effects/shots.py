@@ -8,7 +8,7 @@ from napari_mosaic.solver.problem import Problem
 
 _MISFIRE, _WEAK = 0.35, 0.65
 _SIGNIFICANT = 6.5
-# Squared surprises above the first figure are rare, and noise never sums their excess to the second.
+# Noise seldom gives a squared surprise above the first, and never sums the excess to the second.
 _RARE, _PEAKS = 10.0, 40.0
 _FEWEST_CELLS = 10
 # Shots closer than this many radii can be blamed for each other's faults.
