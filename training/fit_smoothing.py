@@ -66,7 +66,9 @@ def fit(terms, curves):
 def main(folder):
     rng = np.random.default_rng(0)
     photographs = map(read_scene, sorted(Path(folder).glob("*.png")))
-    cases = [case(photograph, rng) for photograph in photographs for _ in range(CASES_PER_PHOTOGRAPH)]
+    cases = [
+        case(photograph, rng) for photograph in photographs for _ in range(CASES_PER_PHOTOGRAPH)
+    ]
     values, curves = map(np.array, zip(*cases, strict=True))
     terms = np.array([quadratic_terms(row) for row in values])
     held = np.arange(len(terms)) >= 0.75 * len(terms)

@@ -55,7 +55,7 @@ def locate(
 
 
 def _check_single_spots(acquisition: Acquisition, found: Survey) -> None:
-    if np.median(found.focus[found.sure]) < 0.6:
+    if np.median(found.focus[found.sure]) < 0.8:
         raise acquisition.refusal(
             "each frame holds several spots, or light all over, but a mosaic has one laser spot "
             "in each frame"

@@ -14,24 +14,25 @@ from napari_mosaic.solver.detail import Detail
 from napari_mosaic.solver.effects import beam, drift, noise, pixels, shifts, shots
 from napari_mosaic.solver.error_bars import variances
 from napari_mosaic.solver.linearised import Linearised
+from napari_mosaic.solver.priors import GAIN
 from napari_mosaic.solver.problem import Problem
 
 _MOST_STEPS_AT_A_TIME, _MOST_ROUNDS = 12, 50
-_PLAIN_REPETITION = 1.7
+_PLAIN_REPETITION, _ROUGH_WINGS = 1.7, 0.006
 # Fully developed speckle leaves about this misfit. More, after a fair trial, is no mosaic.
 MOST_MISFIT, _FAIR_TRIAL = 0.75, 6
 # How often each check may send the fit round again.
 _TRIES = {
     "pixels": 1,
-    "noise": 4,
+    "noise": 2,
     "spikes": 3,
     "outliers": 8,
     "shifts": 2,
     "misfires": 4,
-    "drift": 2,
+    "drift": 3,
 }
-_DRIFT_SLACK = 0.001
 _SHOTS_FOR_SPREADS = 200
+_WAITING_PRECISION = 1e6
 # Limits on one step of row, column and radius, in radii.
 _LARGEST_STEP = np.array([0.6, 0.6, 0.25])
 
@@ -99,16 +100,20 @@ class GaussNewton:
         information = np.einsum("kaa->ka", self.fit.blocks)
         changed = prior.allow_exceptions(problem.theta, self.fit.score, self.fit.blocks, used)
         own = prior.own(problem.theta, used)
+        # Free gains would imitate an oval beam, so they wait until that has been looked for.
+        waiting = self._rounds == 0 and prior.learning[GAIN]
+        if waiting:
+            own.precision[~prior.exceptions[:, 3], 3] = _WAITING_PRECISION
         step = self._solve(own)
         move = (step.own + prior.layout @ step.plan) * used[:, None]
-        if prior.learning.any():
-            changed |= prior.learn(own.distance + step.own, self.errors(_SHOTS_FOR_SPREADS), used)
-
         limits = problem.theta[:, 2:3] * _LARGEST_STEP
         move[:, :3] = np.clip(move[:, :3], -limits, limits)
         theta = np.maximum(problem.theta + move, [-np.inf, -np.inf, 0.3, 0])
+        prior.correct(theta, used)
+        changed |= waiting
+        if prior.learning.any() and not waiting:
+            changed |= prior.learn(theta - prior.nominal, self.errors(_SHOTS_FOR_SPREADS), used)
         problem.theta = prior.pinned(theta, used)
-        prior.correct(step.plan)
         if problem.held.offset is None:
             problem.offset += float(step.shared[0])
         if self._fits_beam:
@@ -170,14 +175,19 @@ class GaussNewton:
     def _revises_early(self) -> bool:
         """Catch what is so wrong that it would lead the other unknowns astray as they converge."""
         problem = self.problem
-        poor = self._rounds == 2 and problem.misfit > 0
         rough = self._rounds == 0 and problem.geometry.surveyed
-        if (poor or rough) and self._looks_at_pixels and not problem.pattern.size:
+        poor = self._rounds in (1, 2) and problem.misfit > 0
+        if poor and self._frees_the_beam(rough=True):
+            return True
+        if not (rough or (poor and self._rounds == 2)):
+            return False
+        if self._looks_at_pixels and not problem.pattern.size:
             patterned = self.detail.inspection.repetition > _PLAIN_REPETITION
             if patterned and pixels.find_fixed_faults(problem, self.detail):
                 return True
-        reweighted = poor and noise.update_law(problem, self.detail)
-        return (poor and self._frees_the_beam(doubt=4)) or reweighted
+        return drift.update_drift(problem, self.fit, _ROUGH_WINGS) or (
+            poor and noise.update_law(problem, self.detail)
+        )
 
     @property
     def _looks_at_pixels(self) -> bool:
@@ -191,12 +201,13 @@ class GaussNewton:
         if prior.may_jitter and not prior.gains_vary and shots.gains_jitter(self.fit, problem.used):
             prior.free_gains()
             return True
-        if self._frees_the_beam(doubt=1) or self._shifts_the_shots():
+        if self._frees_the_beam(rough=False) or self._shifts_the_shots():
             # What looked wrong under the simpler model gets another hearing.
             problem.flags[np.isin(problem.flags, ["outlier", "misfire"])] = ""
             self._tries["noise"] = 0
             return True
-        if self._may("drift") and drift.update_drift(problem, self.fit, _DRIFT_SLACK):
+        if self._may("drift") and drift.update_drift(problem, self.fit):
+            self._tries["pixels"] = self._tries["noise"] = 0
             return True
         if self._may("misfires") and shots.flag_misfires(problem):
             return True
@@ -214,13 +225,16 @@ class GaussNewton:
         if self._tries["noise"] < _TRIES["noise"] and noise.update_law(problem, detail):
             return self._may("noise")
         wild = bool(detail.inspection.totals.wild.any())
-        return wild and self._may("spikes") and pixels.find_spikes(problem, detail)
+        if wild and self._may("spikes") and pixels.find_spikes(problem, detail):
+            self._tries["noise"] = 0
+            return True
+        return False
 
-    def _frees_the_beam(self, doubt: float) -> bool:
+    def _frees_the_beam(self, rough: bool) -> bool:
         problem = self.problem
         if problem.held.beam is not None or self._fits_beam:
             return False
-        if beam.is_not_gaussian(self.fit, problem.domes, doubt * problem.law.grain**0.3):
+        if beam.is_not_gaussian(self.fit, problem.domes, problem.law.grain, rough):
             self._fits_beam, problem.beam = True, beam.widened(problem.beam)
             problem.recut()
         return self._fits_beam

@@ -16,25 +16,37 @@ _MOST_OUTLIERS = 0.3
 _LEAST_STRENGTH = 15.0
 _MOST_GROWTH = 2.5
 _MOST_UNEVEN = 2.0
+_UNSETTLED_MISFIT = 0.1
 
 
 def check(step: GaussNewton) -> None:
     """Refuse a fit that has not explained the frames."""
-    problem = step.problem
-    outliers = np.mean(problem.flags == "outlier")
-    if problem.misfit > MOST_MISFIT or outliers > _MOST_OUTLIERS or _misplaced(step):
-        cause = "each frame must hold one laser spot on the same scene"
-        if problem.acquisition.origins is not None:
-            cause += ", and the shot table's top and left must be in the frames' order"
-        raise problem.acquisition.refusal(f"the shots disagree where they overlap: {cause}")
+    problem, acquisition = step.problem, step.problem.acquisition
     if not problem.used.any() or step.fit.strength < _LEAST_STRENGTH:
-        raise problem.acquisition.refusal("no laser spot shows: the frames hold only noise")
-    growth = np.median(problem.theta[:, 2] / problem.geometry.radii)
-    if not 1 / _MOST_GROWTH < growth < _MOST_GROWTH or (step.gave_up and problem.misfit > 0.1):
-        raise problem.acquisition.refusal(
-            "no set of domes explains these frames: each must hold one laser spot that moves "
-            "over the same scene"
+        cause = "no laser spot shows above the noise"
+    elif (
+        not 1 / _MOST_GROWTH
+        < np.median(problem.theta[:, 2] / problem.geometry.radii)
+        < _MOST_GROWTH
+    ):
+        cause = "the spots are not of the size expected"
+    elif (
+        problem.misfit > (_UNSETTLED_MISFIT if step.gave_up else MOST_MISFIT)
+        or np.mean(problem.flags == "outlier") > _MOST_OUTLIERS
+        or _misplaced(step)
+    ):
+        cause = "the shots disagree where they overlap"
+    else:
+        return
+    advice = "each frame must hold one laser spot that moves over the same scene, not only noise"
+    if (
+        acquisition.origins is not None
+        or min(acquisition.frame_shape) < 10 * problem.geometry.radii.mean()
+    ):
+        advice += (
+            ", and thumbnails need their top and left, in the frames' order, in the shot table"
         )
+    raise acquisition.refusal(f"{cause}: {advice}")
 
 
 def _misplaced(step: GaussNewton) -> bool:

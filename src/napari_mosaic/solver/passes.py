@@ -11,7 +11,7 @@ from napari_mosaic.solver.compiled import finite_kernel, kernel
 # The squared residual, in units of its variance, that noise gives once in 10¹⁰ samples.
 WILD = 42.0
 # A sample that settles more of its pixel than this leaves no residual worth reading.
-MOST_LEVERAGE = 0.98
+MOST_LEVERAGE = 0.995
 DARK_LEVERAGE = 0.01
 # A pixel's squared residuals average under this only if it is stuck.
 STILL = 0.002

@@ -15,7 +15,7 @@ _TIGHTEST = 1e-6
 # Spreads in radii (in gains for the last): where a search starts, and what is usual.
 _LOOSE, _USUAL = np.array([0.15, 0.05, 0.1]), np.array([0.08, 0.03, 0.1])
 _IRREGULAR = 0.5
-_TREND_STIFFNESS = 10.0
+_TREND_STIFFNESS = 30.0
 # A dome this many spreads off is an exception, which the prior lets go.
 _EXCEPTION, _SLACK = 5.0, 0.01
 # Twice the log-likelihood that pulse jitter must gain to be believed.
@@ -91,8 +91,9 @@ class Prior:
         return Pull(self._plan_precision, self.correction)
 
     @property
-    def exceptional(self) -> np.ndarray:
-        return self._exceptions[:, :3].max(1) > 0
+    def exceptions(self) -> np.ndarray:
+        """(K, 4): where the prior has let go."""
+        return self._exceptions > 0
 
     def plan_as_measured(self) -> np.ndarray:
         """The plan, with those corrections that are more than chance."""
@@ -118,8 +119,13 @@ class Prior:
         """Where the scene has shifted, its domes seem to wander that much more."""
         self._extra_wander = float(np.mean(shifts**2)) * (not self.learning[CENTER])
 
-    def correct(self, change: np.ndarray) -> None:
-        self.correction = self.correction + change
+    def correct(self, theta: np.ndarray, used: np.ndarray) -> None:
+        """Move the plan to where the domes, as fitted, stray least from it."""
+        precision = used[:, None] / np.maximum(self.variances, self._exceptions)
+        layout = self.layout.reshape(theta.size, -1)
+        weighted = layout.T * precision.ravel()
+        hessian = weighted @ layout + np.diag(self._plan_precision)
+        self.correction = np.linalg.solve(hessian, weighted @ (theta - self.planned).ravel())
         self.nominal = self.planned + self.layout @ self.correction
 
     def allow_exceptions(

@@ -98,7 +98,7 @@ class Problem:
         fresh = self.prior.nominal[:, :3]
         if start is not None:
             fresh = np.column_stack([start.centers, start.radii])
-        usual = self.used & ~self.prior.exceptional
+        usual = self.used & ~self.prior.exceptions[:, :3].any(1)
         self.theta[usual, :3] = fresh[usual]
 
     def distrust_wings(self, variances: np.ndarray) -> None:

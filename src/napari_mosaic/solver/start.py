@@ -16,7 +16,8 @@ from napari_mosaic.solver.problem import Problem
 from napari_mosaic.solver.settings import Settings
 
 _SMALLEST_RADIUS = 0.5
-_DRIFT_SLACK = 0.006
+# A frame whose background is off by seven times this share of the scene would wreck the fit.
+_BLANK = 0.02
 
 
 def set_up(
@@ -56,7 +57,7 @@ def set_up(
 
 def _first_fit(problem: Problem) -> Linearised:
     fit = problem.linearised()
-    return problem.linearised() if update_drift(problem, fit, _DRIFT_SLACK) else fit
+    return problem.linearised() if update_drift(problem, fit, _BLANK, singly=True) else fit
 
 
 def _check_edits(acquisition: Acquisition, settings: Settings, start: Domes | None) -> None:

@@ -28,8 +28,8 @@ def _terms(order: int) -> np.ndarray:
     return np.array([(single[2, 0] - single[0, 2]) / np.sqrt(2), single[1, 1], *higher])
 
 
-def is_not_gaussian(fit: Linearised, domes: Domes, correlation: float) -> bool:
-    """Whether the residuals share a shape. `correlation` is the number of cells that err alike."""
+def is_not_gaussian(fit: Linearised, domes: Domes, grain: float, rough: bool) -> bool:
+    """Whether the residuals share a shape. In a `rough` fit, the shots must also agree on it."""
     down, across = (hermite_functions(x, _TEST_ORDER) for x in fit.cells.distances(domes))
     response = fit.response * domes.gains.astype(np.float32)[:, None]
     shape = (len(domes), *fit.cells.patch)
@@ -37,8 +37,15 @@ def is_not_gaussian(fit: Linearised, domes: Domes, correlation: float) -> bool:
     scores = down.swapaxes(1, 2) @ (response * fit.residual.clip(-2.5, 2.5)).reshape(shape) @ across
     errors = (down**2).swapaxes(1, 2) @ (response**2 * fit.free).reshape(shape) @ across**2
     terms = _terms(_TEST_ORDER)
-    score, error = np.tensordot(terms, scores.sum(0), 2), np.tensordot(terms**2, errors.sum(0), 2)
-    return bool(np.sum(score**2 / (error + 1e-9)) > _SIGNIFICANT * correlation)
+    by_shot, error = (
+        np.tensordot(scores, terms, ((1, 2), (1, 2))),
+        np.tensordot(terms**2, errors.sum(0), 2),
+    )
+    # Under speckle, neighbouring cells err alike.
+    error = error * grain**0.3 + 1e-9
+    if rough:
+        error = np.maximum(error, np.sum((by_shot - by_shot.mean(0)) ** 2, axis=0) * 1.5)
+    return bool(np.sum(by_shot.sum(0) ** 2 / error) > _SIGNIFICANT)
 
 
 def widened(beam: Beam) -> Beam:

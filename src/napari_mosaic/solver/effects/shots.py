@@ -62,4 +62,7 @@ def flag_outliers(problem: Problem, fit: Linearised) -> bool:
         worse_near = np.linalg.norm(centers[:n] - centers[n], axis=1) < _NEIGHBOURHOOD * radii[n]
         if not worse_near.any() and problem.flags[shot] == "":
             problem.flags[shot], found = "outlier", True
+            if not problem.used[shot] and problem.geometry.regular:
+                # Its fit was dragged by the fault, so the plan says more.
+                problem.theta[shot] = problem.prior.nominal[shot]
     return found
