@@ -47,7 +47,8 @@ def test_a_nearly_black_part_of_the_scene_costs_nothing(make_bench):
     bench = make_bench(scene=scene)
     result = nm.restore(nm.Acquisition(bench.shots), "tv")
     assert bench.psnr(result.image) > bench.oracle() - 0.3
-    assert not any(result.domes.flag)
+    # Two shots that show next to nothing can be given each other's sites.
+    assert (~result.domes.used).sum() <= 1
 
 
 WRONG_TABLES = {

@@ -155,11 +155,8 @@ def _seat(
         away = np.linalg.norm(found.centers[waiting, None] - vacant, axis=2) / found.radius
         # With no light to go by, a site amid the scan is likelier than one on its rim.
         crowd = spatial.KDTree(centers[seated]).query(vacant, min(4, seated.sum()))[0]
-        belief = np.clip(found.strength[waiting, None] / 3 - 1, 0, 1)
-        cost = belief * (np.minimum(away, 4) - 4)
-        cost += 0.01 * crowd.reshape(len(vacant), -1).mean(1) / found.radius
-        cost += 0.5 * (depth < 0.25 * found.radius)
-        cost -= found.share_at(waiting[:, None], vacant)
+        cost = 3 * crowd.reshape(len(vacant), -1).mean(1) / found.radius
+        cost = cost + 3 * (depth < 0.25 * found.radius) - found.strength_at(waiting, vacant)
         chosen, places = optimize.linear_sum_assignment(cost)
         near = ~found.sure[waiting[chosen]] | (away[chosen, places] < 3)
         centers[waiting[chosen[near]]] = vacant[places[near]]

@@ -25,7 +25,7 @@ _FRAMES_FOR_BACKGROUND = 12
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """The spots, and each shot's share of the light on cells of `size` pixels.
+    """The spots, and each shot's light and its share of all light, on cells of `size` pixels.
 
     `strength` is a spot's signal-to-noise ratio, and `focus` the part of its frame's light that
     lies in it. `corners` holds the first cell of each frame in the field.
@@ -35,6 +35,7 @@ class Survey:
     radius: float
     strength: np.ndarray
     focus: np.ndarray
+    cells: np.ndarray
     share: np.ndarray
     corners: np.ndarray
     size: int
@@ -45,10 +46,21 @@ class Survey:
 
     def share_at(self, shots: np.ndarray, places: np.ndarray) -> np.ndarray:
         """How much of the light at `places` (..., 2) came from `shots` (...)."""
+        return self._look_up(self.share, shots, shots, places)
+
+    def strength_at(self, shots: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """The signal-to-noise ratio of a spot at each of `places`, in each of `shots`."""
+        width = self.radius / self.size
+        matched = _blurred(self.cells[shots], width) * (2 * np.sqrt(np.pi) * width)
+        return self._look_up(matched, np.arange(len(shots))[:, None], shots[:, None], places)
+
+    def _look_up(
+        self, maps: np.ndarray, which: np.ndarray, shots: np.ndarray, places: np.ndarray
+    ) -> np.ndarray:
         cells = np.floor((places + 0.5) / self.size).astype(int) - self.corners[shots]
-        rows, cols = np.moveaxis(np.clip(cells, 0, np.array(self.share.shape[1:]) - 1), -1, 0)
-        inside = ((cells >= -1) & (cells <= self.share.shape[1:])).all(-1)
-        return self.share[shots, rows, cols] * inside
+        rows, cols = np.moveaxis(np.clip(cells, 0, np.array(maps.shape[1:]) - 1), -1, 0)
+        inside = ((cells >= -1) & (cells <= maps.shape[1:])).all(-1)
+        return maps[which, rows, cols] * inside
 
 
 def survey(acquisition: Acquisition, levels: Levels) -> Survey:
@@ -115,7 +127,9 @@ def _survey(acquisition: Acquisition, levels: Levels, radius: float) -> Survey:
     if overlap_width:
         radius = min(size * overlap_width, 0.5 * max(acquisition.shape))
     centers = (centers + corners) * size + (size - 1) / 2
-    return Survey(centers, radius, strength, focus, _blurred(share, 0.5 * width), corners, size)
+    return Survey(
+        centers, radius, strength, focus, cells, _blurred(share, 0.5 * width), corners, size
+    )
 
 
 def _despiked(acquisition: Acquisition, k: int, levels: Levels) -> np.ndarray:

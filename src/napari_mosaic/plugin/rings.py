@@ -30,6 +30,7 @@ COLUMN_LABELS = {
     "gain_error": "Gain error",
     "shift_row": "Scene shift, row (px)",
     "shift_col": "Scene shift, column (px)",
+    "background": "Own background (counts)",
     "used": "Used",
     "shot": "Shot number",
 }
