@@ -18,7 +18,6 @@ _MOST_ROUNDS = 200
 class PaperStep:
     """Descends F with one of the papers' optimisers, and stops by one of their rules."""
 
-    needs_image = True
     energy_name = "F"
 
     def __init__(self, problem: Problem, image_step: ImageStep, detail: Detail) -> None:

@@ -86,6 +86,10 @@ class Problem:
         return Domes(theta[:, :2], theta[:, 2], theta[:, 3], self.beam)
 
     @property
+    def fits_beam(self) -> bool:
+        return self.held.beam is None and self.beam.order > 0
+
+    @property
     def used(self) -> np.ndarray:
         used = self.flags == ""
         used[list(self.settings.include)] = True

@@ -48,11 +48,9 @@ def best_beta(
         center, best = best, golden_section(error, best - span, best + span, _PRECISION)
         if abs(best - center) < span - _PRECISION:
             break
-    tuned = restore(
+    return restore(
         acquisition, settings=with_beta(best), calibration=first.calibration, start=first.fitted
     )
-    # The rerun would report what the first run measured as having been given.
-    return replace(tuned, calibration=first.calibration)
 
 
 def golden_section(

@@ -17,8 +17,8 @@ _LARGEST_STEP = 1.5
 
 
 def update_shifts(problem: Problem, detail: Detail) -> bool:
-    """Register the shots to the image, if they are out of register; say whether they moved."""
-    before, used = problem.shifts, problem.used
+    """Register the shots to the image, if they are out of register; say whether they are."""
+    used = problem.used
     # A blurred image understates how sharply the misfit turns; each step shows by how much.
     stiffness, step, last_score = _FIRST_STIFFNESS, None, None
     for _ in range(_MOST_STEPS):
@@ -45,7 +45,7 @@ def update_shifts(problem: Problem, detail: Detail) -> bool:
             break
         detail = Detail(problem)
     problem.prior.displace(problem.shifts)
-    return bool(np.mean(((problem.shifts - before) ** 2 * information)[used]) > 4 * _SETTLED)
+    return True
 
 
 def _solve(problem: Problem, system: normal.System, stiffness: float) -> np.ndarray:
