@@ -84,7 +84,7 @@ class GaussNewton:
     def _step(self) -> None:
         problem, prior, used = self.problem, self.problem.prior, self.problem.used
         information = np.einsum("kaa->ka", self.fit.blocks)
-        changed = prior.allow_exceptions(problem.theta, self.fit.score, self.fit.blocks, used)
+        prior.allow_exceptions(problem.theta, self.fit.score, self.fit.blocks, used)
         own = prior.own(problem.theta, used)
         # Free gains would imitate an oval beam, so they wait until that has been looked for.
         waiting = self._rounds == 0 and prior.learning[GAIN]
@@ -96,7 +96,7 @@ class GaussNewton:
         move[:, :3] = np.clip(move[:, :3], -limits, limits)
         theta = np.maximum(problem.theta + move, [-np.inf, -np.inf, 0.3, 0])
         prior.correct(theta, used)
-        changed |= waiting
+        changed = bool(waiting)
         if prior.learning.any() and not waiting:
             changed |= prior.learn(theta - prior.nominal, self.errors(_SHOTS_FOR_SPREADS), used)
         problem.theta = prior.pinned(theta, used)
@@ -113,8 +113,12 @@ class GaussNewton:
         coming = gain * min(gain / self._last_gain, 1) if self._last_gain > 0 else gain
         largest = (move**2 * information).max()
         self._steps, self._last_gain = self._steps + 1, gain
-        settled = coming < 0.02 and gain < 1 and largest < 9 and not changed
-        self._at_rest = settled or self._steps >= _MOST_STEPS_AT_A_TIME
+        settled = coming < 0.02 and gain < 1 and largest < 9
+        # Among a thousand domes, a few faint ones may swing to and fro for ever.
+        idling = self._steps > 2 and gain < 0.1
+        self._at_rest = (
+            (settled or idling) and not changed
+        ) or self._steps >= _MOST_STEPS_AT_A_TIME
 
     def _solve(self, own: normal.Pull) -> normal.Step:
         problem, fit = self.problem, self.fit

@@ -130,7 +130,7 @@ class Prior:
 
     def allow_exceptions(
         self, theta: np.ndarray, score: np.ndarray, blocks: np.ndarray, used: np.ndarray
-    ) -> bool:
+    ) -> None:
         """Loosen the prior where the data alone put a dome far off, as for a misfire."""
         usual = self.variances + (_SLACK * self._scales[_SPREAD_OF]) ** 2
         inverses = np.linalg.inv(blocks + np.diag(1 / usual))
@@ -146,7 +146,6 @@ class Prior:
         cap = (self._scales[_SPREAD_OF] * [2, 2, 0.5, 3]) ** 2
         self._exceptions = np.where(wanted > limit**2 * usual, np.minimum(wanted, cap), 0)
         self._exceptions = np.maximum(self._exceptions, self._released)
-        return bool((before != (self._exceptions > 0))[used].any())
 
     def learn(self, distance: np.ndarray, posterior: np.ndarray, used: np.ndarray) -> bool:
         """Update the spreads from the fitted `distance` to nominal; say whether they moved much."""

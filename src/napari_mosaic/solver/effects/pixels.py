@@ -43,7 +43,7 @@ def _has_gaps(problem: Problem) -> bool:
 def find_fixed_faults(problem: Problem, detail: Detail) -> bool:
     """Measure each pixel where the laser is not; say whether the background changed."""
     held, sigma = problem.held, problem.law.sigma
-    mean, count, scatter, missing = _dark_statistics(problem, detail)
+    mean, count, scatter, lowest, missing = _dark_statistics(problem, detail)
     seen = count > 0
     if not seen.any():
         return False
@@ -67,6 +67,8 @@ def find_fixed_faults(problem: Problem, detail: Detail) -> bool:
     rest = mean - stripes
     spread = _spread(rest[seen], error[seen])
     hot = seen & (rest**2 > _HOT**2 * (spread + error))
+    # A very hot pixel spoils the image, and with it the scatter; but it is high in every shot.
+    hot |= (count > 2) & (lowest - level - stripes > _HOT * np.sqrt(spread + sigma**2))
     # Counts that hardly vary anywhere say nothing of a pixel that never does.
     stuck = (count > 5) & (scatter == 0) & (np.count_nonzero(noisy == 0) < 0.1 * noisy.size)
 
@@ -99,7 +101,9 @@ def _shrunk(values: np.ndarray, error: np.ndarray, spread: float) -> np.ndarray:
 
 
 def _dark_statistics(problem: Problem, detail: Detail) -> tuple[np.ndarray, ...]:
-    """Each pixel's dark samples: their mean, count and variance; and if it never has a value."""
+    """For each pixel: the mean, count and variance of its dark samples, the lowest of all its
+    samples, and whether it never has a value.
+    """
     acquisition, sensor, windows = problem.acquisition, problem.sensor, problem.windows
     sums, squares, counts = np.zeros((3, *acquisition.shape), np.float32)
     lowest, highest = np.full((2, *acquisition.shape), np.nan, np.float32)
@@ -107,6 +111,9 @@ def _dark_statistics(problem: Problem, detail: Detail) -> tuple[np.ndarray, ...]
     brightest = min(max(_DARK_SIGNAL / problem.contrast, 0.01), _DARK_LIGHT)
     down, across = detail.factors
     step = 1 if acquisition.origins is not None else 1 + len(acquisition) // _ENOUGH_FRAMES
+    dark_frame = np.zeros(acquisition.shape, np.float32)
+    if acquisition.dark is not None:
+        dark_frame[:] = np.where(np.isinf(acquisition.dark), np.nan, acquisition.dark / sensor.unit)
     sample = np.empty(acquisition.shape, np.float32)
     for k in np.flatnonzero(detail.used)[::step].tolist():
         inside, field = acquisition.overlap(k)
@@ -117,10 +124,7 @@ def _dark_statistics(problem: Problem, detail: Detail) -> tuple[np.ndarray, ...]
         np.fmin(lowest[field], frame, out=lowest[field])
         np.fmax(highest[field], frame, out=highest[field])
         covered[field] = True
-        frame -= np.float32(sensor.drift[k] / sensor.unit)
-        if acquisition.dark is not None:
-            frame -= acquisition.dark[field] / sensor.unit
-            frame[np.isinf(frame)] = np.nan
+        frame -= dark_frame[field] + np.float32(sensor.drift[k] / sensor.unit)
         light = down[k, : windows.boxes[k, 2]] @ across[k, :, : windows.boxes[k, 3]]
         sample[window] -= np.where(light < brightest, light * detail.steady[window], np.nan)
         dark = frame == frame
@@ -131,7 +135,7 @@ def _dark_statistics(problem: Problem, detail: Detail) -> tuple[np.ndarray, ...]
     mean = sums / np.maximum(counts, 1)
     scatter = np.maximum(squares - mean * sums, 1e-6) / np.maximum(counts - 1, 1)
     scatter[lowest == highest] = 0
-    return mean, counts, scatter, covered & np.isnan(lowest)
+    return mean, counts, scatter, lowest - dark_frame, covered & np.isnan(lowest)
 
 
 def find_spikes(problem: Problem, detail: Detail) -> bool:
