@@ -1,3 +1,4 @@
+from .calibration.clipping import clipping_level as clipping_level
 from .calibration.spot import fit_spot as fit_spot
 from .io.mosaic_file import read_mosaic as read_mosaic
 from .io.reading import read as read

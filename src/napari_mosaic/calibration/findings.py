@@ -54,7 +54,7 @@ def describe(
         )
     if drift.any():
         sentences.append(
-            f"{np.count_nonzero(drift):,} of the frames have a background of their own, up to "
+            f"In {np.count_nonzero(drift):,} of the frames the background is up to "
             f"{np.abs(drift).max():.3g} from the offset, which came off too."
         )
     if saturated:
@@ -63,7 +63,7 @@ def describe(
             "only as lower bounds."
         )
     if spikes:
-        sentences.append(f"{spikes:,} lone spikes, such as cosmic rays, were left out.")
+        sentences.append(f"Lone spikes, such as cosmic rays, left out: {spikes:,}.")
     return (*sentences, *_light(acquisition, found))
 
 
@@ -136,7 +136,7 @@ def _camera(acquisition: Acquisition, found: Calibration, held: Calibration) -> 
     if found.pattern.size:
         sentences.append(f"A fixed pattern of {found.pattern.std():.3g} rms came off the counts.")
     if len(found.bad_pixels):
-        sentences.append(f"{len(found.bad_pixels):,} hot, dead or missing pixels were filled in.")
+        sentences.append(f"Hot, dead or missing pixels, filled in: {len(found.bad_pixels):,}.")
     if acquisition.flat is not None:
         sentences.append("The image was divided by the flat field.")
     return sentences

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, optimize
 
+from napari_mosaic.calibration.clipping import clipping_level
 from napari_mosaic.calibration.levels import block_means
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.ranks import quantile
@@ -38,9 +39,7 @@ def fit_spot(frame: np.ndarray) -> Spot:
     if not known.all():
         image[~known] = np.median(image[known])
     spot = _most_significant(image)
-    clipped = image == image.max()
-    if np.count_nonzero(clipped) > 20:
-        image[clipped] = np.nan
+    image[image >= clipping_level(image)] = np.nan
     # The second fit has a window that suits the first one's size.
     return _refit(image, _refit(image, spot))
 

@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from napari_mosaic.calibration.clipping import clipping_level
 from napari_mosaic.calibration.levels import less_offset
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes, hermite_functions
@@ -109,12 +110,15 @@ def cut(
         bad = np.isnan(sensor.background)
         for k in range(len(boxes) if bad.any() else 0):
             windows.shot(k)[bad[windows.field_slices(k)]] = np.nan
-    ceiling = _ceiling(values, acquisition, sensor.saturation, offset)
+    if sensor.saturation is None:
+        full_scale = acquisition.full_scale
+        ceiling = clipping_level(values, None if full_scale is None else full_scale - offset)
+    else:
+        ceiling = sensor.saturation - offset
     saturated = 0
     if np.isfinite(ceiling):
-        clipped = values >= np.float32(
-            ceiling - 1e-6 * abs(ceiling + offset) * (sensor.saturation is not None)
-        )
+        # A level kept from another run was rounded about another offset.
+        clipped = values >= np.float32(ceiling - 1e-6 * abs(ceiling))
         values[clipped], saturated = np.inf, int(np.count_nonzero(clipped))
     if sensor.background is not None:
         for k in range(len(boxes)):
@@ -126,27 +130,6 @@ def cut(
         for k in np.flatnonzero(shifts.any(1) & boxes[:, 2:].all(1)).tolist():
             windows.shot(k)[:] = _moved(windows.shot(k), -shifts[k])
     return Windows(values, boxes, acquisition.shape, ceiling + offset, saturated)
-
-
-def _ceiling(
-    values: np.ndarray, acquisition: Acquisition, saturation: float | None, offset: float
-) -> float:
-    """Where `values` clip: at the camera's full scale, or where samples pile up on the highest."""
-    if saturation is not None:
-        return saturation - offset
-    tops = np.fmax.reduce(values.reshape(len(values), -1), 1)
-    if np.isinf(tops).any():
-        tops = np.max(values, (1, 2), where=np.isfinite(values), initial=-np.inf)
-    top = np.fmax.reduce(tops)
-    if acquisition.full_scale is not None and top >= np.float32(acquisition.full_scale - offset):
-        return acquisition.full_scale - offset
-    pile = np.count_nonzero(values[tops == top] == top)
-    if pile < 5:
-        return np.inf
-    below = np.max(values, where=values < top, initial=-np.inf)
-    return (
-        float(top) if below > -np.inf and pile > 2 * np.count_nonzero(values == below) else np.inf
-    )
 
 
 def _moved(window: np.ndarray, shift: np.ndarray) -> np.ndarray:

@@ -62,7 +62,8 @@ def _fitted_law(problem: Problem, detail: Detail, sigma_given: bool) -> NoiseLaw
         share = weight * light / total
         residual = values - light * points.at(points.total(share * values))
         leverage = share * light
-        keep = (present > 0) & (leverage < 0.9)
+        # A few glints would decide the law, and their errors are the domes'.
+        keep = (present > 0) & (leverage < 0.9) & (signal < 3 * bright)
         if keep.sum() < 100:
             return law
         # What each term adds to a residual: its own noise, and the others' through the image.

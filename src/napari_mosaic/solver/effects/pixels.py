@@ -43,7 +43,7 @@ def _has_gaps(problem: Problem) -> bool:
 def find_fixed_faults(problem: Problem, detail: Detail) -> bool:
     """Measure each pixel where the laser is not; say whether the background changed."""
     held, sigma = problem.held, problem.law.sigma
-    mean, count, scatter, lowest, missing = _dark_statistics(problem, detail)
+    mean, count, scatter, extremes, missing = _dark_statistics(problem, detail)
     seen = count > 0
     if not seen.any():
         return False
@@ -67,8 +67,10 @@ def find_fixed_faults(problem: Problem, detail: Detail) -> bool:
     rest = mean - stripes
     spread = _spread(rest[seen], error[seen])
     hot = seen & (rest**2 > _HOT**2 * (spread + error))
-    # A very hot pixel spoils the image, and with it the scatter; but it is high in every shot.
-    hot |= (count > 2) & (lowest - level - stripes > _HOT * np.sqrt(spread + sigma**2))
+    # A very hot pixel spoils the image, and with it the scatter. Unlike a glint, it is about as
+    # high in every shot.
+    lowest, highest = extremes - level - stripes
+    hot |= (count > 2) & (lowest > np.maximum(_HOT * np.sqrt(spread + sigma**2), 0.2 * highest))
     # Counts that hardly vary anywhere say nothing of a pixel that never does.
     stuck = (count > 5) & (scatter == 0) & (np.count_nonzero(noisy == 0) < 0.1 * noisy.size)
 
@@ -101,8 +103,8 @@ def _shrunk(values: np.ndarray, error: np.ndarray, spread: float) -> np.ndarray:
 
 
 def _dark_statistics(problem: Problem, detail: Detail) -> tuple[np.ndarray, ...]:
-    """For each pixel: the mean, count and variance of its dark samples, the lowest of all its
-    samples, and whether it never has a value.
+    """For each pixel: the mean, count and variance of its dark samples, the lowest and highest
+    of all its samples, and whether it never has a value.
     """
     acquisition, sensor, windows = problem.acquisition, problem.sensor, problem.windows
     sums, squares, counts = np.zeros((3, *acquisition.shape), np.float32)
@@ -135,7 +137,13 @@ def _dark_statistics(problem: Problem, detail: Detail) -> tuple[np.ndarray, ...]
     mean = sums / np.maximum(counts, 1)
     scatter = np.maximum(squares - mean * sums, 1e-6) / np.maximum(counts - 1, 1)
     scatter[lowest == highest] = 0
-    return mean, counts, scatter, lowest - dark_frame, covered & np.isnan(lowest)
+    return (
+        mean,
+        counts,
+        scatter,
+        np.array([lowest, highest]) - dark_frame,
+        covered & np.isnan(lowest),
+    )
 
 
 def find_spikes(problem: Problem, detail: Detail) -> bool:
