@@ -164,8 +164,7 @@ def _light(acquisition: Acquisition, found: Calibration) -> list[str]:
 
 def _beam(beam: Beam) -> str:
     terms = np.pad(beam.coefficients / beam.coefficients[0, 0], (0, 2))
-    departure = np.sqrt(max(np.sum(terms**2) - 1, 0))
     stretch = np.hypot((terms[2, 0] - terms[0, 2]) / np.sqrt(2), terms[1, 1])
     ratio = (1 + stretch) / max(1 - stretch, 0.1)
     oval = f", with axes in the ratio {ratio:.2f}" if ratio > 1.02 else ""
-    return f"The beam is {departure:.1%} off a round Gaussian{oval}; its measured profile was used."
+    return f"The beam is {beam.departure:.1%} off a round Gaussian{oval}; that profile was used."

@@ -92,11 +92,15 @@ def _from_table(
     to_nearest, nearest = tree.query(found.centers)
     to_own = np.linalg.norm(found.centers - centers, axis=1)
     shots = np.arange(len(centers))
-    # A black patch also pulls a spot aside, but not into another dome's place.
+    share = found.share_at(shots, found.centers)
+    # A black patch also pulls a spot aside, but not into another dome's place, nor far to where
+    # it outshines all others.
     elsewhere = (to_own**2 > to_nearest**2 + 1.5 * found.radius**2) | (to_own > 4 * found.radius)
-    absent = found.share_at(shots, centers) < 0.5 * found.share_at(shots, found.centers)
-    wrong = sure & elsewhere & absent
-    if wrong.sum() > 0.1 * sure.sum() or (remap and mapped_miss > 1.5 * found.radius):
+    elsewhere |= (to_own > 1.3 * found.radius) & (share > 0.9 * np.median(share[sure]))
+    wrong = sure & elsewhere & (found.share_at(shots, centers) < 0.5 * share)
+    if wrong.sum() > (0 if remap else 0.1 * sure.sum()) or (
+        remap and mapped_miss > 1.5 * found.radius
+    ):
         return None
     if wrong.any():
         planned = (to_nearest < found.radius)[:, None]
@@ -105,7 +109,9 @@ def _from_table(
             f"{wrong.sum()} of the spots are not where the shot table puts them, and were taken "
             "where the frames show them."
         )
-    return Geometry(centers, radii, measured=bool(remap), notes=tuple(notes))
+    return Geometry(
+        centers, radii, measured=bool(remap), reordered=bool(wrong.any()), notes=tuple(notes)
+    )
 
 
 def _from_spots(acquisition: Acquisition, found: Survey, radii: np.ndarray) -> Geometry:

@@ -36,6 +36,11 @@ class Beam:
     def order(self) -> int:
         return len(self.coefficients) - 1
 
+    @property
+    def departure(self) -> float:
+        """The rms of what is not the Gaussian, as a share of the Gaussian's."""
+        return float(np.linalg.norm(self.coefficients.ravel()[1:]) / self.coefficients[0, 0])
+
     def sample(self, rows: np.ndarray, cols: np.ndarray) -> np.ndarray:
         """The profile on the grid of `rows` × `cols`; leading axes are broadcast."""
         down, across = (hermite_functions(x, self.order) for x in (rows, cols))

@@ -4,16 +4,18 @@ from collections import Counter
 
 import numpy as np
 
+from napari_mosaic.model.beam import Beam
 from napari_mosaic.solver.detail import Detail
 from napari_mosaic.solver.effects import beam, drift, noise, pixels, shifts, shots
 from napari_mosaic.solver.linearised import Linearised
 from napari_mosaic.solver.problem import Problem
 
 # How often each check may send the fit round again.
-_TRIES = Counter(pixels=1, noise=2, spikes=3, shifts=2, drift=3, misfires=4, outliers=8)
+_TRIES = Counter(beam=1, pixels=1, noise=2, spikes=3, shifts=2, drift=3, misfires=4, outliers=8)
 # What a fit that has not converged cannot explain away: this much repetition in the dark, and
 # backgrounds that differ by several times this share of the scene.
 _PLAIN_REPETITION, _ROUGH_WINGS = 1.7, 0.006
+_SLIGHT = 0.02
 
 
 class Checks:
@@ -26,6 +28,8 @@ class Checks:
     def early(self, fit: Linearised, rounds: int) -> bool:
         """Catch what is so wrong that it would lead the other unknowns astray as they converge."""
         problem = self._problem
+        if rounds and shots.flag_misfires(problem, plain_only=True):
+            return True
         poor = rounds in (1, 2) and problem.misfit > 0
         if poor and self._frees_the_beam(fit, rough=True):
             return True
@@ -44,6 +48,10 @@ class Checks:
         """Find one effect that a converged fit lacks."""
         problem, prior = self._problem, self._problem.prior
         if self._mends_samples(detail):
+            return True
+        if problem.fits_beam and problem.beam.departure < _SLIGHT and self._may("beam"):
+            # A rough fit may have asked for the profile; a converged one must ask again.
+            problem.beam = Beam()
             return True
         if prior.may_jitter and not prior.gains_vary and shots.gains_jitter(fit, problem.used):
             prior.free_gains()

@@ -6,7 +6,7 @@ from napari_mosaic.model.ranks import median, quantile
 from napari_mosaic.solver.linearised import Linearised
 from napari_mosaic.solver.problem import Problem
 
-_MISFIRE, _WEAK = 0.35, 0.65
+_PLAIN_MISFIRE, _MISFIRE, _WEAK = 0.15, 0.35, 0.65
 _SIGNIFICANT = 6.5
 # Noise seldom gives a squared surprise above the first, and never sums the excess to the second.
 _RARE, _PEAKS = 10.0, 40.0
@@ -21,8 +21,11 @@ def gains_jitter(fit: Linearised, used: np.ndarray) -> bool:
     return bool(squares.mean() > 1 + 4 * np.sqrt(2 / len(squares)))
 
 
-def flag_misfires(problem: Problem) -> bool:
-    """Flag the shots whose gain is far below the others'; say whether there are new ones."""
+def flag_misfires(problem: Problem, plain_only: bool = False) -> bool:
+    """Flag the shots whose gain is far below the others'; say whether there are new ones.
+
+    The plain ones should go early: a dome with no light to hold it wanders off in search of some.
+    """
     gains, spread = problem.theta[:, 3], problem.prior.spreads[2]
     typical = median(gains[problem.used]) + 1e-9
     short = 1 - gains / typical
@@ -30,8 +33,9 @@ def flag_misfires(problem: Problem) -> bool:
     weak = (short > 1 - _MISFIRE) | (
         (short > 1 - _WEAK) & (unmetered > 5 * spread) & (unmetered > 0.3)
     )
-    new = weak & (problem.flags == "")
+    new = (short > 1 - _PLAIN_MISFIRE if plain_only else weak) & (problem.flags == "")
     problem.flags[new] = "misfire"
+    problem.theta[new, :3] = problem.prior.nominal[new, :3]
     return bool(new.any())
 
 
