@@ -11,7 +11,7 @@ from napari_mosaic.model.ranks import quantile
 _FRAMES = 6
 _BLOCK = 4
 # Float32 sums resolve no noise finer than this share of the peak.
-_FINEST_NOISE = 1e-6
+_FINEST_NOISE = 1e-5
 
 
 @dataclass(frozen=True)

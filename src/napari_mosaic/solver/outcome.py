@@ -23,7 +23,7 @@ def check(step: GaussNewton) -> None:
     """Refuse a fit that has not explained the frames."""
     problem, acquisition = step.problem, step.problem.acquisition
     if not problem.used.any() or step.fit.strength < _LEAST_STRENGTH:
-        cause = "no laser spot shows above the noise"
+        cause = "the frames hold only noise"
     elif (
         not 1 / _MOST_GROWTH
         < np.median(problem.theta[:, 2] / problem.geometry.radii)
@@ -38,15 +38,11 @@ def check(step: GaussNewton) -> None:
         cause = "the shots disagree where they overlap"
     else:
         return
-    advice = "each frame must hold one laser spot that moves over the same scene, not only noise"
-    if (
-        acquisition.origins is not None
-        or min(acquisition.frame_shape) < 10 * problem.geometry.radii.mean()
-    ):
-        advice += (
-            ", and thumbnails need their top and left, in the frames' order, in the shot table"
-        )
-    raise acquisition.refusal(f"{cause}: {advice}")
+    advice = "In a mosaic, each frame holds one laser spot that moves over the same scene"
+    cropped = min(acquisition.frame_shape) < 10 * problem.geometry.radii.mean()
+    if cropped or acquisition.origins is not None:
+        advice += ". Thumbnails also need top and left in the shot table, in the frames' order"
+    raise acquisition.refusal(f"{cause}. {advice}")
 
 
 def _misplaced(step: GaussNewton) -> bool:
