@@ -5,7 +5,7 @@ from torch import nn
 from torch.nn import functional
 
 WIDTHS = (32, 64, 128, 128)
-BLOCKS = (1, 2, 2, 2)
+BLOCKS = (1, 2, 1, 2)
 # Brightness is seen only up to this many noise levels: above it, adding a constant changes nothing.
 BRIGHTNESS_REACH = 12
 

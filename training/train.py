@@ -20,6 +20,8 @@ MAN_MADE = ("aerial-", "street-", "budgie-")
 BATCHES_AT_ONCE = 32
 REPORTS = 10
 WARM_UP = 100
+# Near a usual batch's norm, so that a patch with next to no light cannot steer the momentum.
+LARGEST_GRADIENT = 0.4
 
 
 def options():
@@ -63,7 +65,7 @@ def stepper(network, batch, rate, decay):
         network.zero_grad()
         value = measure(network, *batch)
         value.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+        torch.nn.utils.clip_grad_norm_(network.parameters(), LARGEST_GRADIENT)
         for weight in network.parameters():
             weight.grad.nan_to_num_(0, 0, 0)
         adam_rate.copy_(rate / 8)
@@ -80,7 +82,8 @@ def stepper(network, batch, rate, decay):
         torch.cuda.synchronize()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         value = step()
-    return lambda: graph.replay() or value
+    # The graph holds only addresses: `step` must live on, with the optimisers' state.
+    return lambda _kept=step: graph.replay() or value
 
 
 @torch.no_grad()

@@ -19,6 +19,8 @@ _HIGHLIGHT_NOISES = 60
 _LARGEST_CHANGE = 5
 # The network errs in proportion to contrast. By a window's side: the range, in noises, it can take.
 _CONTRAST_LIMITS = {5: 45, 25: 200}
+# On scenes that it has not seen, the network's deviation needs this to cover 95% of the pixels.
+_CAUTION = 1.1
 _SAMPLES = 20_000
 
 
@@ -122,7 +124,7 @@ def _denoise_tile(
     reach = _LARGEST_CHANGE * noise + 1e3 * planes[3]
     share = _share(planes[0], noise)
     change = share * np.clip(mean - planes[0], -reach, reach)
-    deviation = share * np.minimum(deviation, reach) + (1 - share) * noise
+    deviation = share * np.minimum(_CAUTION * deviation, reach) + (1 - share) * noise
     return unit * change[:height, :width], unit * deviation[:height, :width]
 
 
