@@ -20,7 +20,7 @@ _LARGEST_CHANGE = 5
 # The network errs in proportion to contrast. By a window's side: the range, in noises, it can take.
 _CONTRAST_LIMITS = {5: 45, 25: 200}
 # On scenes that it has not seen, the network's deviation needs this to cover 95% of the pixels.
-_CAUTION = 1.1
+_CAUTION = 1.05
 _SAMPLES = 20_000
 
 
