@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from napari_mosaic.model.bench import check_positive
 from napari_mosaic.model.errors import MosaicError
 
 MAX_PSF_SIDE = 257
@@ -15,7 +16,7 @@ _CLEAR_OF_NOISE = 3
 
 def gaussian_psf(width: float) -> np.ndarray:
     """A Gaussian of standard deviation `width` pixels, integrated over each pixel."""
-    _check_positive("The blur's width", width)
+    check_positive("The blur's width", width)
     half = _half_side(_GAUSSIAN_REACH * width)
     edges = (np.arange(-half, half + 2) - 0.5) / (width * math.sqrt(2))
     profile = np.diff([math.erf(edge) for edge in edges])
@@ -30,9 +31,9 @@ def airy_psf(diameter: float, wavelength: float, pixel_angle: float) -> np.ndarr
     """
     from scipy.special import j1
 
-    _check_positive("The pupil diameter", diameter)
-    _check_positive("The wavelength", wavelength)
-    _check_positive("The pixel's angle", pixel_angle)
+    check_positive("The pupil diameter", diameter)
+    check_positive("The wavelength", wavelength)
+    check_positive("The pixel's angle", pixel_angle)
     scale = wavelength / diameter / pixel_angle
     half = _half_side(_AIRY_REACH * scale)
     side = 2 * half + 1
@@ -111,11 +112,6 @@ def _half_side(reach: float) -> int:
             f"{MAX_PSF_SIDE}: check its units"
         )
     return max(math.ceil(reach), 1)
-
-
-def _check_positive(name: str, value: float) -> None:
-    if not (math.isfinite(value) and value > 0):
-        raise MosaicError(f"{name} must be positive, not {value:g}")
 
 
 def _normalised(kernel: np.ndarray) -> np.ndarray:

@@ -84,10 +84,10 @@ def cut(
         np.maximum(corners, 0),
         np.minimum(corners + acquisition.frame_shape, acquisition.shape),
     )
-    first, last = (
-        np.clip(np.rint((domes.centers + 0.5 + side) / grid) * grid, low, high).astype(np.int64)
-        for side in (-half, half)
-    )
+    # Equal domes get windows of one size, so that the array that holds them has no slack.
+    side = np.maximum(np.rint(2 * half / grid), 1) * grid
+    start = np.rint((domes.centers + 0.5 - side / 2) / grid) * grid
+    first, last = (np.clip(edge, low, high).astype(np.int64) for edge in (start, start + side))
     boxes = np.hstack([first, last - first])
     values = np.full((len(boxes), *np.maximum(boxes[:, 2:].max(0), 1)), np.nan, np.float32)
     offset = sensor.offset
