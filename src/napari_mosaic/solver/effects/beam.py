@@ -11,6 +11,7 @@ from napari_mosaic.solver.normal import Pull
 ORDER = 6
 _TEST_ORDER = 4
 _SIGNIFICANT = 45.0
+_ENOUGH_SHOTS = 300
 # The prior size of a term of degree 2, and its fall with each further degree. A rough profile
 # would trade against a pattern in the image that repeats with the tiling.
 _LARGEST, _DECAY = 0.2, 0.6
@@ -45,6 +46,8 @@ def is_not_gaussian(fit: Linearised, domes: Domes, grain: float, rough: bool) ->
     error = error * grain**0.3 + 1e-9
     if rough:
         error = np.maximum(error, np.sum((by_shot - by_shot.mean(0)) ** 2, axis=0) * 1.5)
+    # Thousands of shots would show a departure far too small to matter.
+    error *= max(len(domes) / _ENOUGH_SHOTS, 1)
     return bool(np.sum(by_shot.sum(0) ** 2 / error) > _SIGNIFICANT)
 
 
