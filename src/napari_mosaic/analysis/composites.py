@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from napari_mosaic.analysis.shots import overlap
-from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.acquisition import Acquisition, overlap
 from napari_mosaic.model.beam import Domes
 
 # Beyond this many radii a dome is too faint to show.
@@ -14,7 +13,7 @@ def maximum_of_shots(acquisition: Acquisition) -> np.ndarray:
     """Each pixel's largest count, read a frame at a time; the lowest one where none was read."""
     composite = np.full(acquisition.shape, np.nan, np.float32)
     for k, corner in enumerate(acquisition.corners):
-        in_field, in_frame = overlap(corner, acquisition.frame_shape, acquisition.shape)
+        in_frame, in_field = overlap(corner, acquisition.frame_shape, acquisition.shape)
         np.fmax(composite[in_field], acquisition.frame(k)[in_frame], out=composite[in_field])
     seen = np.isfinite(composite)
     composite[~seen] = composite[seen].min() if seen.any() else 0
@@ -27,7 +26,7 @@ def maximum_of_domes(domes: Domes, shape: tuple[int, int], used: np.ndarray) -> 
     for k in np.flatnonzero(used).tolist():
         reach = int(np.ceil(_REACH * domes.radii[k]))
         corner = np.rint(domes.centers[k]).astype(int) - reach
-        (rows, cols), _ = overlap(corner, (2 * reach + 1,) * 2, shape)
+        _, (rows, cols) = overlap(corner, (2 * reach + 1,) * 2, shape)
         window = composite[rows, cols]
         np.fmax(window, domes.light(k, (rows.start, cols.start), window.shape), out=window)
     return composite

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.acquisition import Acquisition, overlap
 from napari_mosaic.model.calibration import NoiseLaw
 from napari_mosaic.model.psf import blur
 from napari_mosaic.solver.restoration import FLAGS, Restoration
@@ -123,18 +123,10 @@ def background(
 
 def on_field(image: np.ndarray, origin: ArrayLike, shape: tuple[int, int]) -> np.ndarray:
     """`image` pasted at `origin` on a field of zeros, for display."""
-    in_field, in_image = overlap(origin, image.shape, shape)
+    in_image, in_field = overlap(origin, image.shape, shape)
     field = np.zeros(shape, image.dtype)
     field[in_field] = image[in_image]
     return field
-
-
-def overlap(
-    origin: ArrayLike, size: ArrayLike, shape: ArrayLike
-) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
-    """Where a window of `size` at `origin` meets the field: in the field, and in the window."""
-    start, stop = (np.clip(edge, 0, shape) for edge in (origin, np.add(origin, size)))
-    return _slices(start, stop), _slices(start - origin, stop - origin)
 
 
 def residual_on_field(acquisition: Acquisition, result: Restoration, k: int) -> np.ndarray:

@@ -10,6 +10,16 @@ from napari_mosaic.model.errors import MosaicError, refusal
 from napari_mosaic.model.limits import MAX_FIELD_SIDE, check_field, check_stack
 
 
+def overlap(origin: Any, size: Any, shape: Any) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    """Where a window of `size` at `origin` meets the field: in the window, and in the field."""
+    spans = [
+        (min(max(start, 0), side), min(max(start + length, 0), side), start)
+        for start, length, side in zip(origin, size, shape, strict=True)
+    ]
+    inside = tuple(slice(first - start, last - start) for first, last, start in spans)
+    return inside, tuple(slice(first, last) for first, last, _ in spans)
+
+
 @dataclass(frozen=True, eq=False)
 class Truth:
     """What a simulation knows: the scene in the shots' units, the domes, the (K, 2) shifts."""
@@ -107,12 +117,7 @@ class Acquisition:
     def overlap(self, k: int) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
         """The part of frame k that lies in the field: as slices of the frame, and of the field."""
         corner = (0, 0) if self.origins is None else self.origins[k]
-        spans = [
-            (max(start, 0), min(start + size, side), start)
-            for start, size, side in zip(corner, self.frame_shape, self.shape, strict=True)
-        ]
-        inside = tuple(slice(first - start, last - start) for first, last, start in spans)
-        return inside, tuple(slice(first, last) for first, last, _ in spans)
+        return overlap(corner, self.frame_shape, self.shape)
 
     def refusal(self, cause: str) -> MosaicError:
         return refusal(self.source, cause)
