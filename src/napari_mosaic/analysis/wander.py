@@ -9,13 +9,12 @@ from napari_mosaic.solver.restoration import Restoration
 
 @dataclass(frozen=True, eq=False)
 class Wander:
-    """Fitted minus nominal, in pixels: (K, 2) centres and (K,) radii.
+    """The (K, 2) fitted minus nominal centres, in pixels.
 
     `sigma_c` and `sigma_w` are the spreads that the restoration found, or was given.
     """
 
     drift: np.ndarray
-    radius_change: np.ndarray
     used: np.ndarray
     sigma_c: float
     sigma_w: float
@@ -29,7 +28,6 @@ def wander(result: Restoration) -> Wander:
     nominal, fitted = result.calibration, result.fitted
     return Wander(
         fitted.centers - nominal.centers,
-        fitted.radii - nominal.radii,
         np.asarray(result.columns["used"], bool),
         nominal.sigma_c or 0.0,
         nominal.sigma_w or 0.0,

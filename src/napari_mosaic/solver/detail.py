@@ -28,7 +28,6 @@ class Totals(NamedTuple):
     leverage_power: np.ndarray
     weighted_surprise: np.ndarray
     wild: np.ndarray
-    dark_samples: np.ndarray
     dark_power: np.ndarray
 
 

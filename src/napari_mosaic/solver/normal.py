@@ -81,7 +81,7 @@ def solve(
     """One step, by preconditioned conjugate gradients.
 
     Dome k moves by `own[k] + layout[k] @ plan`. The shared unknowns change the model by `columns`,
-    (M, K, n) and divided by the noise; these are overwritten.
+    (M, K, n) and divided by the noise.
     """
     count, size = len(layout), fit.size
     layout, flat = layout.reshape(4 * count, -1), columns.reshape(len(columns), fit.unit.size)

@@ -149,7 +149,7 @@ def inspect(
 
     `law` is (offset, photon, speckle, 1/σ²) and `fields` is (B/W, 1/W, pilot). With z² the squared
     surprise in units of its variance and h the sample's leverage, `totals[k]` gets the sums of 1,
-    z², h, h², h·z², wild samples, dark samples and their squared residuals. `maps` gets each
+    z², h, h², h·z², wild samples, and the squared residuals of dark ones. `maps` gets each
     pixel's sum of dark residuals, and of z² - STILL. `surprises`, unless empty, gets z².
     """
     offset, photon, speckle, precision = law[0], law[1], law[2], law[3]
@@ -190,7 +190,7 @@ def _add_up(
     surprise: np.ndarray, lever: np.ndarray, dark_residual: np.ndarray, totals: np.ndarray
 ) -> None:
     zero, one = np.float32(0), np.float32(1)
-    count = total = levers = lever_power = weighted = wild = darks = dark_power = zero
+    count = total = levers = lever_power = weighted = wild = dark_power = zero
     for j in range(len(surprise)):
         count += one if surprise[j] >= 0 else zero
         total += max(surprise[j], zero)
@@ -198,9 +198,6 @@ def _add_up(
         lever_power += lever[j] * lever[j]
         weighted += lever[j] * surprise[j]
         wild += one if surprise[j] > np.float32(WILD) else zero
-        darks += one if dark_residual[j] != 0 else zero
         dark_power += dark_residual[j] * dark_residual[j]
-    for n, value in enumerate(
-        (count, total, levers, lever_power, weighted, wild, darks, dark_power)
-    ):
+    for n, value in enumerate((count, total, levers, lever_power, weighted, wild, dark_power)):
         totals[n] += value
