@@ -6,6 +6,7 @@ Each loss is against total variation with the true light, the best β and a faul
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from time import perf_counter
 
 import napari_mosaic as nm
 
@@ -25,6 +26,19 @@ def effects() -> dict:
         "scene shifts of 1 px rms": {"path": nm.ReturnPath(shift=1)},
         "photon noise, 70 photons at the peak": {"camera": nm.Camera(photons=70)},
         "speckle of contrast 0.3": {"laser": nm.Laser(speckle=0.3)},
+        "jitter, misfires, an oval beam and hot pixels": {
+            "laser": nm.Laser(jitter=0.1, misfires=3, beam=nm.shaped_beam(1.3, 30)),
+            "camera": replace(nm.Camera.digital(12), hot=0.002),
+        },
+        "jitter, shifts of 0.7 px and a fixed pattern": {
+            "laser": nm.Laser(jitter=0.1),
+            "path": nm.ReturnPath(shift=0.7),
+            "camera": nm.Camera(pattern=0.03),
+        },
+        "speckle of 0.15, photon noise and an oval beam": {
+            "laser": nm.Laser(speckle=0.15, beam=nm.shaped_beam(1.3, 30)),
+            "camera": nm.Camera(photons=200),
+        },
     }
 
 
@@ -79,21 +93,23 @@ def given_geometry(scenes):
 def bare_frames(scenes, sigma=0.05):
     import numpy as np
 
-    yield "| Case | Loss |\n|---|---|"
+    yield "| Case | Loss | Time |\n|---|---|---|"
     for name, options in effects().items():
-        losses, shadings = [], []
+        losses, shadings, times = [], [], []
         for seed, scene in enumerate(scenes):
             camera = options.get("camera", nm.Camera())
             ideal = {"laser": options.get("laser", nm.Laser()), "camera": nm.Camera(camera.photons)}
             reference = nm.simulate(scene, sigma=sigma, seed=seed, **ideal)
             run = nm.simulate(scene, sigma=sigma, seed=seed, bare=True, **options)
+            started = perf_counter()
             image = nm.restore(run, "tv").image / camera.gain
+            times.append(perf_counter() - started)
             if ideal["laser"].jitter:
                 image, shading = unshaded(image, scene)
                 shadings.append(shading)
             losses.append(oracle(reference) - reference.truth.psnr(image))
         after = f", after shading of {np.mean(shadings):.1%} rms is divided out" if shadings else ""
-        yield f"| {name} | {np.mean(losses):.2f} dB{after} |"
+        yield f"| {name} | {np.mean(losses):.2f} dB{after} | {1e3 * np.median(times):.0f} ms |"
 
 
 def main() -> None:
