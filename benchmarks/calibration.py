@@ -46,8 +46,8 @@ def oracle(acquisition) -> float:
     import numpy as np
     from scipy.optimize import minimize_scalar
 
-    from napari_mosaic.solver.fused import Fused
-    from napari_mosaic.solver.primal_dual import PrimalDual
+    from napari_mosaic.image.primal_dual import PrimalDual
+    from napari_mosaic.model.fused import Fused
 
     truth, sigma = acquisition.truth, acquisition.sigma
     light = np.array(

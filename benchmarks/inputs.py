@@ -11,7 +11,7 @@ CAMPAIGN_FILES = 40
 
 
 def simulated(side: int, domes: int, seed: int = 0, **options):
-    from napari_mosaic.model.scenes import sample_scene
+    from napari_mosaic.simulation.scenes import sample_scene
 
     shape = (side, side)
     return nm.simulate(

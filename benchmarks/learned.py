@@ -30,9 +30,9 @@ def learned_against_bm3d(folder):
 
 @case(SECTION)
 def blur_and_uncertainty(folder):
+    from napari_mosaic.image.uncertainty import expected_error
     from napari_mosaic.model.bench import ReturnPath
     from napari_mosaic.model.psf import gaussian_psf
-    from napari_mosaic.solver.uncertainty import expected_error
 
     result = nm.restore(inputs.standard(), "tv")
     yield Row("Uncertainty, standard", measure(lambda: expected_error(result.fused, result.image)))

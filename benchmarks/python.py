@@ -48,8 +48,8 @@ def blind_tv(folder):
 def bench_effects(folder):
     from dataclasses import replace
 
-    from napari_mosaic.model.beam_shapes import shaped_beam
     from napari_mosaic.model.bench import Laser
+    from napari_mosaic.simulation.beam_shapes import shaped_beam
 
     laser = Laser(jitter=0.1, misfires=3, beam=shaped_beam(ratio=1.3))
     camera = replace(inputs.camera(), hot=0.002)

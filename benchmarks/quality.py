@@ -15,7 +15,7 @@ BLUR_WIDTH = 1.2
 
 
 def scenes_in(folder: Path | None) -> dict:
-    from napari_mosaic.model.scenes import SCENES, read_scene, sample_scene
+    from napari_mosaic.simulation.scenes import SCENES, read_scene, sample_scene
 
     if folder is None:
         return {name: sample_scene(name) for name in SCENES}
@@ -27,7 +27,7 @@ def validation_scenes(photographs: Path) -> dict:
     import numpy as np
     from skimage import data
 
-    from napari_mosaic.model.scenes import as_grey, fit_to, read_scene
+    from napari_mosaic.simulation.scenes import as_grey, fit_to, read_scene
     from training import pictures
 
     held_out, shape = pictures.split(photographs)[1], (256, 256)
@@ -92,7 +92,7 @@ def faint_targets(_, sigma=0.1):
     import numpy as np
     from scipy.ndimage import gaussian_filter, uniform_filter
 
-    from napari_mosaic.model.scenes import sample_scene
+    from napari_mosaic.simulation.scenes import sample_scene
 
     def contrasts(scene, seeds):
         images = np.array([[r.image for r in restored(scene, sigma, seed)] for seed in seeds])

@@ -12,11 +12,11 @@ import tifffile
 from PIL import Image
 from qtpy.QtCore import QSettings
 
-from napari_mosaic.model.scenes import sample_scene
 from napari_mosaic.plugin.display import PLUGIN, open_workbench
 from napari_mosaic.plugin.launch import SCREENSHOT_SIZE, settle
 from napari_mosaic.plugin.samples import bench_acquisition
 from napari_mosaic.plugin.study import Role
+from napari_mosaic.simulation.scenes import sample_scene
 
 
 def main(images: Path, scratch: Path) -> None:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import napari_mosaic as nm
-from napari_mosaic.solver.fused import Fused
-from napari_mosaic.solver.primal_dual import PrimalDual
+from napari_mosaic.image.primal_dual import PrimalDual
+from napari_mosaic.model.fused import Fused
 
 
 @pytest.fixture(scope="session")

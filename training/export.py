@@ -10,7 +10,7 @@ import torch
 from network import Denoiser
 from onnx import helper, numpy_helper
 
-SHIPPED = Path(__file__).parents[1] / "src/napari_mosaic/solver/weights/denoiser.onnx"
+SHIPPED = Path(__file__).parents[1] / "src/napari_mosaic/image/weights/denoiser.onnx"
 
 
 def export(network: Denoiser, path: Path):

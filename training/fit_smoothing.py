@@ -1,4 +1,4 @@
-"""Fit the rule that chooses β (`solver/smoothing.py`) on a folder of photographs.
+"""Fit the rule that chooses β (`image/smoothing.py`) on a folder of photographs.
 
     python training/fit_smoothing.py PHOTOGRAPHS
 
@@ -12,11 +12,11 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from napari_mosaic.calibration.levels import block_means
-from napari_mosaic.model.scenes import read_scene
+from napari_mosaic.image.primal_dual import PrimalDual
+from napari_mosaic.image.smoothing import features, quadratic_terms
+from napari_mosaic.model.fused import Fused
 from napari_mosaic.model.tiling import TILINGS
-from napari_mosaic.solver.fused import Fused
-from napari_mosaic.solver.primal_dual import PrimalDual
-from napari_mosaic.solver.smoothing import features, quadratic_terms
+from napari_mosaic.simulation.scenes import read_scene
 
 SIDE = 160
 CASES_PER_PHOTOGRAPH = 10

@@ -53,7 +53,7 @@ def unmeasured(scene):
 
 
 def filled(weight, back):
-    """The twin of `napari_mosaic.solver.fused.filled` for batches, with `enough` = 1."""
+    """The twin of `napari_mosaic.model.fused.filled` for batches, with `enough` = 1."""
     if weight.shape[-1] == 1:
         return back / weight.clamp(min=1e-30)
     around = filled(*(4 * functional.avg_pool2d(plane, 2) for plane in (weight, back)))

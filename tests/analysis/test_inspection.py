@@ -8,8 +8,8 @@ from napari_mosaic.analysis.composites import maximum_of_domes, maximum_of_shots
 from napari_mosaic.analysis.shots import compare_shot, residual_on_field, verdict, worst_first
 from napari_mosaic.analysis.wander import drift_magnification, wander
 from napari_mosaic.model.bench import Camera, Laser, ReturnPath
+from napari_mosaic.model.fused import Fused
 from napari_mosaic.model.psf import gaussian_psf
-from napari_mosaic.solver.fused import Fused
 
 SIGMA = 0.01
 ROWS, COLS = np.mgrid[:60, :72]

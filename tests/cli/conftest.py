@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from napari_mosaic.cli import run
-from napari_mosaic.model.scenes import sample_scene
+from napari_mosaic.simulation.scenes import sample_scene
 
 
 @pytest.fixture

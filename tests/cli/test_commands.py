@@ -8,8 +8,8 @@ import tifffile
 
 import napari_mosaic as nm
 from napari_mosaic.model import bench
-from napari_mosaic.model.scenes import read_scene
 from napari_mosaic.model.turbulence import Optics, dome_statistics
+from napari_mosaic.simulation.scenes import read_scene
 
 
 def imported_by(*arguments):
@@ -43,7 +43,7 @@ def test_the_first_run_says_what_it_waits_for(simulate, capsys, monkeypatch):
     from napari_mosaic.cli import run
 
     simulate("run.tif")
-    monkeypatch.setattr("napari_mosaic.solver.restore.is_compiled", lambda: False)
+    monkeypatch.setattr("napari_mosaic.pipeline.is_compiled", lambda: False)
     assert run(["restore", "run.tif", "-o", "out.tif"]) == 0
     assert "compiling" in capsys.readouterr().err
 

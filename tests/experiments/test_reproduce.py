@@ -8,7 +8,7 @@ from napari_mosaic.experiments.catalogue import EXPERIMENTS
 from napari_mosaic.experiments.reproduce import reproduce
 from napari_mosaic.experiments.study import Scale, decibels
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.scenes import sample_scene
+from napari_mosaic.simulation.scenes import sample_scene
 
 SMALL = Scale(side=48, domes_per_side=4, runs=2)
 ODD_NAME = "=a&b $_$"

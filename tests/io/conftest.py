@@ -7,9 +7,9 @@ import tifffile
 from napari_mosaic.model.acquisition import Acquisition, Truth
 from napari_mosaic.model.beam import Beam, Domes
 from napari_mosaic.model.calibration import Calibration, NoiseLaw
-from napari_mosaic.solver.fused import Fused
-from napari_mosaic.solver.restoration import Progress, Restoration
-from napari_mosaic.solver.settings import Settings
+from napari_mosaic.model.fused import Fused
+from napari_mosaic.model.settings import Settings
+from napari_mosaic.restoration import Progress, Restoration
 
 
 @pytest.fixture

@@ -15,11 +15,11 @@ from napari_mosaic.io.report import write_report
 from napari_mosaic.io.report_pictures import Scale, picture
 from napari_mosaic.io.writing import write
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.scenes import sample_scene
-from napari_mosaic.model.simulator import simulate
 from napari_mosaic.model.tiling import square_tiling
-from napari_mosaic.solver.restoration import FLAGS
-from napari_mosaic.solver.restore import restore
+from napari_mosaic.pipeline import restore
+from napari_mosaic.restoration import FLAGS
+from napari_mosaic.simulation.scenes import sample_scene
+from napari_mosaic.simulation.simulator import simulate
 
 
 class Page(HTMLParser):

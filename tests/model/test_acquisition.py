@@ -72,5 +72,5 @@ def test_hermite_functions_are_orthogonal_and_their_slopes_match_differences():
 def test_the_library_loads_neither_napari_nor_qt():
     code = "import sys, napari_mosaic as nm; nm.restore, nm.read, nm.write; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "napari_mosaic.solver.restore" in loaded
+    assert "napari_mosaic.pipeline" in loaded
     assert not {"napari", "qtpy", "magicgui"} & set(loaded)

@@ -6,7 +6,14 @@ import skimage.data
 from PIL import Image
 
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.scenes import SCENES, as_grey, fit_to, read_scene, sample_scene, unit_scene
+from napari_mosaic.simulation.scenes import (
+    SCENES,
+    as_grey,
+    fit_to,
+    read_scene,
+    sample_scene,
+    unit_scene,
+)
 
 
 @pytest.mark.parametrize("name", SCENES)

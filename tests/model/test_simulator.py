@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_mosaic.model.beam_shapes import shaped_beam
 from napari_mosaic.model.bench import Camera, Laser, ReturnPath
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.simulator import covering_tiling, simulate
 from napari_mosaic.model.tiling import square_tiling
+from napari_mosaic.simulation.beam_shapes import shaped_beam
+from napari_mosaic.simulation.simulator import covering_tiling, simulate
 
 SCENE = np.random.default_rng(0).uniform(0.2, 1, (48, 64))
 FLAT = np.ones((48, 64))

@@ -9,10 +9,10 @@ from qtpy.QtWidgets import QApplication
 
 import napari_mosaic as nm
 from napari_mosaic.model.bench import ReturnPath
-from napari_mosaic.model.scenes import sample_scene
 from napari_mosaic.plugin.display import open_workbench
 from napari_mosaic.plugin.layers import show_acquisition
 from napari_mosaic.plugin.study import layers_of
+from napari_mosaic.simulation.scenes import sample_scene
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 # The first restoration of a fresh checkout compiles the kernels, perhaps on a busy machine.

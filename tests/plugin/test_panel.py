@@ -17,11 +17,11 @@ from qtpy.QtWidgets import (
 )
 
 import napari_mosaic as nm
+from napari_mosaic import pipeline as solver
 from napari_mosaic.plugin.layers import show_acquisition
 from napari_mosaic.plugin.study import Role, layers_of, study_of
 from napari_mosaic.plugin.widgets.memory import store
 from napari_mosaic.plugin.widgets.restore import TABS
-from napari_mosaic.solver import restore as solver
 
 
 @pytest.fixture

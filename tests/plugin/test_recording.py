@@ -9,13 +9,13 @@ from qtpy.QtCore import Qt
 from napari_mosaic.batch import watch
 from napari_mosaic.batch.stream import RestoredMosaic
 from napari_mosaic.io.writing import write
-from napari_mosaic.model.scenes import sample_scene
-from napari_mosaic.model.simulator import simulate
 from napari_mosaic.model.tiling import square_tiling
+from napari_mosaic.pipeline import restore
 from napari_mosaic.plugin.movie import Movie, MovieLayer
 from napari_mosaic.plugin.widgets import dialogs
 from napari_mosaic.plugin.widgets.recording import LAYER, WATCH, RecordingWidget
-from napari_mosaic.solver.restore import restore
+from napari_mosaic.simulation.scenes import sample_scene
+from napari_mosaic.simulation.simulator import simulate
 
 # The first restoration may have to compile its kernels.
 PATIENCE = 180_000

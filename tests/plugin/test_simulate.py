@@ -7,14 +7,14 @@ from napari.components import ViewerModel
 from qtpy.QtCore import Qt
 
 from napari_mosaic.analysis.tiling_plan import TilingPlan
-from napari_mosaic.model.beam_shapes import shaped_beam
 from napari_mosaic.model.bench import Camera, Laser, ReturnPath
 from napari_mosaic.model.psf import airy_psf, gaussian_psf, measured_psf
-from napari_mosaic.model.simulator import simulate
 from napari_mosaic.model.tiling import hexagonal_tiling
 from napari_mosaic.model.turbulence import PRESETS, Optics, dome_statistics
 from napari_mosaic.plugin.widgets import simulate as simulate_module
 from napari_mosaic.plugin.widgets.simulate import SimulateWidget
+from napari_mosaic.simulation.beam_shapes import shaped_beam
+from napari_mosaic.simulation.simulator import simulate
 
 SCENE = np.random.default_rng(0).random((48, 64))
 

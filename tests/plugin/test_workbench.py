@@ -13,7 +13,7 @@ from napari_mosaic.model.turbulence import Optics, implied_cn2
 from napari_mosaic.plugin.rings import COLUMN_LABELS, color_rings
 from napari_mosaic.plugin.study import Role
 from napari_mosaic.plugin.widgets import dialogs
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.restoration import Restoration
 
 LEFT = Qt.MouseButton.LeftButton
 

@@ -3,9 +3,9 @@ import pytest
 from scipy.optimize import rosen, rosen_der
 
 from napari_mosaic.model.beam import Domes
-from napari_mosaic.solver import descent
-from napari_mosaic.solver.descent import OPTIMISERS
-from napari_mosaic.solver.settings import DOME_STEPS
+from napari_mosaic.model.settings import DOME_STEPS
+from napari_mosaic.papers import descent
+from napari_mosaic.papers.descent import OPTIMISERS
 
 each_optimiser = pytest.mark.parametrize("optimiser", OPTIMISERS.values(), ids=OPTIMISERS)
 

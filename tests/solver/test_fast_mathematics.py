@@ -7,9 +7,10 @@ import pytest
 from scipy import optimize
 
 import napari_mosaic as nm
-from napari_mosaic.solver import error_bars, normal, primal_dual
+from napari_mosaic.image import primal_dual
+from napari_mosaic.model.fused import Fused
+from napari_mosaic.solver import error_bars, normal
 from napari_mosaic.solver.detail import Detail
-from napari_mosaic.solver.fused import Fused
 from napari_mosaic.solver.start import set_up
 
 

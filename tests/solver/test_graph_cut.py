@@ -3,9 +3,9 @@ import itertools
 import numpy as np
 import pytest
 
-from napari_mosaic.solver import graph_cut
-from napari_mosaic.solver.fused import Fused
-from napari_mosaic.solver.graph_cut import choose_top, denoise
+from napari_mosaic.image import graph_cut
+from napari_mosaic.image.graph_cut import choose_top, denoise
+from napari_mosaic.model.fused import Fused
 
 
 def energy(images, fused, beta):

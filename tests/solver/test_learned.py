@@ -9,13 +9,13 @@ import pytest
 from scipy import ndimage, optimize
 
 import napari_mosaic as nm
+from napari_mosaic.image import deblur, learned, network, primal_dual
+from napari_mosaic.image.smoothing import choose_beta
+from napari_mosaic.image.uncertainty import expected_error
 from napari_mosaic.model.bench import ReturnPath
+from napari_mosaic.model.fused import Fused
 from napari_mosaic.model.psf import blur, gaussian_psf
-from napari_mosaic.model.scenes import sample_scene
-from napari_mosaic.solver import deblur, learned, network, primal_dual
-from napari_mosaic.solver.fused import Fused
-from napari_mosaic.solver.smoothing import choose_beta
-from napari_mosaic.solver.uncertainty import expected_error
+from napari_mosaic.simulation.scenes import sample_scene
 
 SCENE = sample_scene("astronaut", (128, 128))
 
@@ -45,7 +45,7 @@ def gain(better, worse, scene=SCENE):
 
 
 def test_the_weights_ship_small_and_with_their_credits():
-    folder = files("napari_mosaic.solver") / "weights"
+    folder = files("napari_mosaic.image") / "weights"
     assert len((folder / "denoiser.onnx").read_bytes()) <= 10e6
     assert "CC-BY" in (folder / "CREDITS.md").read_text("utf-8")
 

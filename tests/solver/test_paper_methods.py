@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 
 from napari_mosaic.experiments.optimisers import held_image_objective
-from napari_mosaic.model.beam_shapes import shaped_beam
+from napari_mosaic.image import graph_cut, primal_dual
 from napari_mosaic.model.bench import Camera, Laser
-from napari_mosaic.model.scenes import sample_scene
-from napari_mosaic.model.simulator import simulate
-from napari_mosaic.solver import descent, graph_cut, primal_dual
-from napari_mosaic.solver.restore import restore
-from napari_mosaic.solver.settings import DOME_STEPS, IMAGE_STEPS
+from napari_mosaic.model.settings import DOME_STEPS, IMAGE_STEPS
+from napari_mosaic.papers import descent
+from napari_mosaic.pipeline import restore
+from napari_mosaic.simulation.beam_shapes import shaped_beam
+from napari_mosaic.simulation.scenes import sample_scene
+from napari_mosaic.simulation.simulator import simulate
 
 BENCHES = {
     "plain": {},

@@ -5,11 +5,11 @@ import pytest
 
 from napari_mosaic.model.bench import Camera
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.scenes import sample_scene
-from napari_mosaic.model.simulator import simulate
-from napari_mosaic.solver.restore import resmooth, restore
-from napari_mosaic.solver.settings import Settings
-from napari_mosaic.solver.tuning import best_beta, golden_section, wavelet_sigma
+from napari_mosaic.model.settings import Settings
+from napari_mosaic.pipeline import resmooth, restore
+from napari_mosaic.simulation.scenes import sample_scene
+from napari_mosaic.simulation.simulator import simulate
+from napari_mosaic.tuning import best_beta, golden_section, wavelet_sigma
 
 
 def shoot(**options):

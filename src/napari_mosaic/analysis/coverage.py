@@ -6,7 +6,7 @@ smoothing a pixel's noise is σ divided by its coverage.
 
 import numpy as np
 
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.restoration import Restoration
 
 
 def restored_coverage(result: Restoration) -> np.ndarray:

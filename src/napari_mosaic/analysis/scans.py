@@ -3,8 +3,8 @@
 import numpy as np
 
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.simulator import covering_tiling
 from napari_mosaic.model.tiling import TILINGS
+from napari_mosaic.simulation.simulator import covering_tiling
 
 
 def scan_centers(

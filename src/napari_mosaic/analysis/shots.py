@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from napari_mosaic.model.acquisition import Acquisition, overlap
 from napari_mosaic.model.calibration import NoiseLaw
 from napari_mosaic.model.psf import blur
-from napari_mosaic.solver.restoration import FLAGS, Restoration
+from napari_mosaic.restoration import FLAGS, Restoration
 
 # A close-up reaches this many radii from the centre, and a profile averages over this many.
 CLOSE_UP_RADII = 3.5

@@ -18,8 +18,8 @@ from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, TIFF_SUFFIXES
 from napari_mosaic.io.writing import write
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError, refusal
-from napari_mosaic.solver.restoration import Restoration
-from napari_mosaic.solver.restore import restore
+from napari_mosaic.pipeline import restore
+from napari_mosaic.restoration import Restoration
 
 
 def restore_file(
@@ -62,7 +62,7 @@ def restore_one(acquisition: Acquisition, recipe: Recipe) -> tuple[Acquisition, 
     acquisition = instrument.equip(acquisition)
     result = restore(acquisition, settings=recipe.settings, calibration=instrument.calibration)
     if recipe.best_beta:
-        from napari_mosaic.solver.tuning import best_beta
+        from napari_mosaic.tuning import best_beta
 
         result = best_beta(acquisition, recipe.settings, pilot=result)
     return acquisition, result

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.solver.settings import Settings
+from napari_mosaic.model.settings import Settings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -109,7 +109,7 @@ class Instrument:
             acquisition = with_references(acquisition, self.dark, self.flat)
         given = dict(self.given)
         if self.wavelet_sigma:
-            from napari_mosaic.solver.tuning import wavelet_sigma
+            from napari_mosaic.tuning import wavelet_sigma
 
             given["sigma"] = wavelet_sigma(acquisition)
         return replace(acquisition, **given) if given else acquisition

@@ -15,9 +15,9 @@ from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.solver.restoration import Restoration
-from napari_mosaic.solver.restore import restore
-from napari_mosaic.solver.settings import Settings
+from napari_mosaic.model.settings import Settings
+from napari_mosaic.pipeline import restore
+from napari_mosaic.restoration import Restoration
 
 # A shared calibration has stopped fitting when this much more of the shots is left out than in
 # the mosaic that it came from, or when the median χ² has grown by this factor.

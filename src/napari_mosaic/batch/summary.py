@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_mosaic.model.acquisition import Acquisition
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.restoration import Restoration
 
 
 @dataclass(frozen=True)

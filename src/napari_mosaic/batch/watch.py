@@ -24,7 +24,7 @@ from napari_mosaic.io.stack import ArrayStack
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.errors import MosaicError, refusal
-from napari_mosaic.solver.settings import Settings
+from napari_mosaic.model.settings import Settings
 
 POLL = 0.05
 # Seconds without a change before a file is read at all.

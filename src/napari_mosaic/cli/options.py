@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal
 import typer
 
 from napari_mosaic.batch.recipe import EXTRAS, Recipe
+from napari_mosaic.model import settings as choices
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.limits import MAX_SHOTS
-from napari_mosaic.solver import settings as choices
-from napari_mosaic.solver.settings import Settings
+from napari_mosaic.model.settings import Settings
 
 
 def option(help: str, *names: str, metavar: str | None = None) -> Any:

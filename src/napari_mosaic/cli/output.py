@@ -44,7 +44,7 @@ def mention_mask(output: Path) -> None:
 
 
 def announce_compilation() -> None:
-    from napari_mosaic.solver.restore import is_compiled
+    from napari_mosaic.pipeline import is_compiled
 
     if not is_compiled():
         notify("First run: compiling the solver for this computer. This happens only once.")

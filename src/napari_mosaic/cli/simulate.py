@@ -96,8 +96,8 @@ def simulate(
     """
     from napari_mosaic.analysis.scans import scan_centers
     from napari_mosaic.io.writing import check_output, write
-    from napari_mosaic.model import scenes, simulator
-    from napari_mosaic.model.beam_shapes import shaped_beam
+    from napari_mosaic.simulation import scenes, simulator
+    from napari_mosaic.simulation.beam_shapes import shaped_beam
 
     inputs = [path for path in (Path(scene), psf) if path]
     check_output(output, inputs=inputs)

@@ -12,11 +12,11 @@ from napari_mosaic.experiments.study import Outcome, Study, truth_of
 from napari_mosaic.model import bench
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
-from napari_mosaic.solver import descent
-from napari_mosaic.solver.dome_objective import DomeObjective, Samples
+from napari_mosaic.model.settings import Settings
+from napari_mosaic.papers import descent
+from napari_mosaic.papers.dome_objective import DomeObjective, Samples
 from napari_mosaic.solver.gauss_newton import GaussNewton
 from napari_mosaic.solver.loop import alternate
-from napari_mosaic.solver.settings import Settings
 from napari_mosaic.solver.start import set_up
 
 _STARTS = {"near": (bench.SIGMA_C, bench.SIGMA_W), "far": (4.0, 2.0)}

@@ -15,11 +15,11 @@ from napari_mosaic.experiments.figures import (
 )
 from napari_mosaic.experiments.published import BETA_FACTOR, NOISE_LEVELS
 from napari_mosaic.experiments.study import Outcome, Study, decibels, with_mean
+from napari_mosaic.model.settings import Settings
 from napari_mosaic.model.turbulence import PRESETS, Optics, dome_statistics, fried_length
-from napari_mosaic.solver.restoration import Restoration
-from napari_mosaic.solver.restore import restore
-from napari_mosaic.solver.settings import Settings
-from napari_mosaic.solver.tuning import best_beta, wavelet_sigma
+from napari_mosaic.pipeline import restore
+from napari_mosaic.restoration import Restoration
+from napari_mosaic.tuning import best_beta, wavelet_sigma
 
 METHOD = "paper-2012"
 # §5.3 pins the domes, so that only the image step acts.

@@ -11,10 +11,10 @@ import pandas as pd
 from napari_mosaic.experiments import published
 from napari_mosaic.experiments.figures import domes_panel, picture_sheet, shots_panel
 from napari_mosaic.experiments.study import Outcome, Study, with_mean
+from napari_mosaic.model.settings import Settings
 from napari_mosaic.model.tiling import TILINGS
-from napari_mosaic.solver.restore import restore
-from napari_mosaic.solver.settings import Settings
-from napari_mosaic.solver.tuning import best_beta
+from napari_mosaic.pipeline import restore
+from napari_mosaic.tuning import best_beta
 
 METHOD = "paper-2014"
 # §3.2 pins small domes and all but removes the noise, so that only the tiling acts.

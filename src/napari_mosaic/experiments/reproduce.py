@@ -14,7 +14,7 @@ from napari_mosaic.io.errors import file_error, reading
 from napari_mosaic.io.exports import write_csv
 from napari_mosaic.io.names import natural_key
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.scenes import SCENES, fit_to, read_scene, sample_scene
+from napari_mosaic.simulation.scenes import SCENES, fit_to, read_scene, sample_scene
 
 _RUNNERS: dict[str, Callable[[Study], Outcome]] = {
     "2012-tables1-2": paper_2012.turbulence,

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from napari_mosaic.model import bench
 from napari_mosaic.model.acquisition import Acquisition, Truth
-from napari_mosaic.model.simulator import simulate
 from napari_mosaic.model.tiling import TILINGS
+from napari_mosaic.simulation.simulator import simulate
 
 T = TypeVar("T")
 

@@ -18,13 +18,14 @@ OVERRIDES = _NUMBERS + _NOISE
 def read_calibration(path: PathLike) -> Calibration:
     """The calibration of the result in a .mosaic file."""
     from napari_mosaic.io import mosaic_file, records
+    from napari_mosaic.io.result_schema import CALIBRATION
 
     [path] = as_paths(path)
     with mosaic_file.opened(path) as file:
         result = records.member(path, file, "result")
         if result is None:
             raise file_error(path, "it holds no calibration: restore it and save it first")
-        return records.load(path, records.member(path, result, "calibration"), Calibration)
+        return records.load(path, records.member(path, result, "calibration"), CALIBRATION)
 
 
 def override(calibration: Calibration | None, values: Mapping[str, Any]) -> Calibration:

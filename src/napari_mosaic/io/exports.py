@@ -14,7 +14,7 @@ from napari_mosaic.io.formats.tiff_metadata import LIT_MASK, RESTORED, SHOTS
 from napari_mosaic.io.sources import PathLike
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.blocks import blocks
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.restoration import Restoration
 
 # A classic TIFF ends at 4 GB, and each page takes up to about 256 bytes beside its pixels.
 _CLASSIC_TIFF_BYTES = 2**32 - 2**25

@@ -13,19 +13,21 @@ import h5py
 import numpy as np
 
 from napari_mosaic.io import records
+from napari_mosaic.io.acquisition_schema import ACQUISITION
 from napari_mosaic.io.atomic import atomic_write
 from napari_mosaic.io.errors import file_error, reading
 from napari_mosaic.io.file_stacks import stamp_of
 from napari_mosaic.io.formats.frames import check_file
 from napari_mosaic.io.formats.hdf5 import dataset_stack
 from napari_mosaic.io.guard import same_file
+from napari_mosaic.io.result_schema import RESULT
 from napari_mosaic.io.sources import PathLike, as_paths
 from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.io.suffixes import FORMATS
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.blocks import blocks
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.restoration import Restoration
 
 FORMAT = "napari-mosaic"
 VERSION = 1
@@ -71,12 +73,12 @@ def opened(path: Path) -> Iterator[h5py.File]:
 def _acquisition(path: Path, file: h5py.File) -> Acquisition:
     group = records.member(path, file, "acquisition")
     shots = _SavedShots(path, group)
-    return records.load(path, group, Acquisition, shots=shots, source=str(path))
+    return records.load(path, group, ACQUISITION, shots=shots, source=str(path))
 
 
 def _result_and_view(path: Path, file: h5py.File) -> tuple[Restoration | None, Any]:
     group = records.member(path, file, "result")
-    result = None if group is None else records.load(path, group, Restoration)
+    result = None if group is None else records.load(path, group, RESULT)
     return result, json.loads(file.attrs.get("view", "null"))
 
 
@@ -140,8 +142,8 @@ def write_mosaic(
             result, view = saved_result, saved_view if view is None else view
         elif saved_result is not None and np.array_equal(saved_result.image, result.image):
             view = saved_view
-    values = records.values_of(acquisition)
-    shots = values.pop("shots")
+    values = ACQUISITION.dump(acquisition)
+    shots = acquisition.shots
     if isinstance(shots, _SavedShots):
         values["source"] = shots.first_source
     with (
@@ -152,7 +154,7 @@ def write_mosaic(
         file.attrs.update(format=FORMAT, version=VERSION, writer=version("napari-mosaic"))
         if view is not None:
             file.attrs["view"] = records.to_json(view)
-        records.store(file, {"acquisition": values, "result": result})
+        records.store(file, {"acquisition": values, "result": RESULT.dump(result)})
         native = np.dtype(shots.dtype).newbyteorder("=")
         data = file.create_dataset("acquisition/shots", shots.shape, native)
         start = checksum = 0

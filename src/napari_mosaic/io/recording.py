@@ -13,7 +13,7 @@ from napari_mosaic.io.stack import LazyStack, PickedStack
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import refusal
 
-_PER_SHOT = ("origins", "centers", "radius", "commands", "energies")
+_PER_SHOT = ("origins", "centers", "radius", "commands", "energies", "times")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,9 @@
-"""Dataclasses as HDF5 groups, driven by their fields, so that a new field is saved at once."""
+"""Records as HDF5 groups, under the names that a schema gives."""
 
 import json
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Generic, TypeVar
 
 import h5py
 import numpy as np
@@ -12,6 +12,48 @@ from napari_mosaic.io.errors import file_error
 from napari_mosaic.io.formats.hdf5 import check_stored
 
 Record = TypeVar("Record")
+
+
+class Schema(Generic[Record]):
+    """How one kind of record is stored, so that renaming a field cannot change the file.
+
+    Parameters
+    ----------
+    kind
+        The record's class.
+    **names
+        For each name in the file, the field that it holds; or (field, schema) if that is a record
+        or a tuple of records.
+    """
+
+    def __init__(self, kind: type[Record], /, **names: "str | tuple[str, Schema]") -> None:
+        self.kind = kind
+        self.entries: dict[str, tuple[str, Schema | None]] = {
+            name: (entry, None) if isinstance(entry, str) else entry
+            for name, entry in names.items()
+        }
+
+    def dump(self, record: Any) -> Any:
+        """The record's values, under the file's names."""
+        if record is None:
+            return None
+        if isinstance(record, tuple):
+            return [self.dump(item) for item in record]
+        return {
+            name: inner.dump(getattr(record, field)) if inner else getattr(record, field)
+            for name, (field, inner) in self.entries.items()
+        }
+
+    def build(self, values: Any, **given: Any) -> Any:
+        """The inverse of `dump`. A name that `values` lacks leaves its field at the default."""
+        if isinstance(values, tuple):
+            return tuple(self.build(item) for item in values)
+        found = {
+            field: inner.build(values[name]) if inner else values[name]
+            for name, (field, inner) in self.entries.items()
+            if values.get(name) is not None
+        }
+        return self.kind(**found | given)
 
 
 def to_json(value: object) -> str:
@@ -26,16 +68,11 @@ def _plain(value: Any) -> object:
     return asdict(value)
 
 
-def values_of(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record) if field.init}
-
-
 def store(group: h5py.Group, values: dict[str, Any]) -> None:
-    """Arrays become datasets, records groups, numbers attributes, and the rest JSON attributes."""
+    """Arrays become datasets, dicts groups, numbers attributes, and the rest JSON attributes."""
     for name, value in values.items():
-        if is_dataclass(value) or isinstance(value, dict):
-            inner = value if isinstance(value, dict) else values_of(value)
-            store(group.create_group(name, track_order=True), inner)
+        if isinstance(value, dict):
+            store(group.create_group(name, track_order=True), value)
         elif isinstance(value, np.ndarray) and value.dtype.kind in "OUT":
             group.create_dataset(name, data=value.astype(object), dtype=h5py.string_dtype())
         elif isinstance(value, np.ndarray):
@@ -54,39 +91,28 @@ def member(path: Path, group: h5py.Group, name: str) -> Any:
     return None if link is None else group[name]
 
 
-def load(path: Path, group: h5py.Group, kind: type[Record], **given: Any) -> Record:
-    """The record in a group. A field that the file lacks takes its default."""
-    hints = get_type_hints(kind)
-    for field in fields(kind):  # type: ignore[arg-type]
-        name = field.name
-        if field.init and name not in given and (name in group.attrs or name in group):
-            given[name] = _value(path, group, name, hints[name])
-    return kind(**given)
+def load(path: Path, group: h5py.Group, schema: Schema[Record], **given: Any) -> Record:
+    """The record in a group. Names that the schema does not know are not read."""
+    return schema.build(_values(path, group, schema), **given)
 
 
-def _value(path: Path, group: h5py.Group, name: str, hint: Any) -> Any:
-    if name in group.attrs:
-        value = group.attrs[name]
-        return _from_json(json.loads(value), hint) if isinstance(value, str) else value.item()
-    item = member(path, group, name)
-    if isinstance(item, h5py.Dataset):
-        check_stored(path, item)
-        return item.asstr()[()] if h5py.check_string_dtype(item.dtype) else item[()]
-    if kind := _record_type(hint):
-        return load(path, item, kind)
-    return {key: _value(path, item, key, Any) for key in [*item, *item.attrs]}
+def _values(path: Path, group: h5py.Group, schema: Schema | None) -> dict[str, Any]:
+    values = {}
+    for name in [*group, *group.attrs]:
+        if schema and name not in schema.entries:
+            continue
+        if name in group.attrs:
+            value = group.attrs[name]
+            values[name] = _tuples(json.loads(value)) if isinstance(value, str) else value.item()
+        elif isinstance(item := member(path, group, name), h5py.Dataset):
+            check_stored(path, item)
+            values[name] = item.asstr()[()] if h5py.check_string_dtype(item.dtype) else item[()]
+        else:
+            values[name] = _values(path, item, schema.entries[name][1] if schema else None)
+    return values
 
 
-def _record_type(hint: Any) -> type | None:
-    """The dataclass in `X`, `X | None` or `tuple[X, ...]`."""
-    options = (hint, *get_args(hint)) if get_origin(hint) is not dict else ()
-    return next((kind for kind in options if isinstance(kind, type) and is_dataclass(kind)), None)
-
-
-def _from_json(value: Any, hint: Any) -> Any:
-    if isinstance(value, list):
-        return tuple(_from_json(item, hint) for item in value)
-    if isinstance(value, dict) and (kind := _record_type(hint)):
-        hints = get_type_hints(kind)
-        return kind(**{key: _from_json(value[key], hints[key]) for key in hints if key in value})
-    return value
+def _tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _tuples(item) for key, item in value.items()}
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value

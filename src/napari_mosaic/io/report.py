@@ -18,7 +18,7 @@ from napari_mosaic.io.reading import input_files
 from napari_mosaic.io.report_pictures import Scale, picture
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import refusal
-from napari_mosaic.solver.restoration import FLAGS, Restoration
+from napari_mosaic.restoration import FLAGS, Restoration
 
 REPORT_SUFFIXES = (".html", ".htm")
 # What a browser still opens at once. Past these, the page keeps the worst shots and says so.

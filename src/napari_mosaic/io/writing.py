@@ -15,7 +15,7 @@ from napari_mosaic.io.reading import input_files
 from napari_mosaic.io.sources import PathLike, as_paths
 from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, OUTPUT_SUFFIXES, TIFF_SUFFIXES
 from napari_mosaic.model.acquisition import Acquisition
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.restoration import Restoration
 
 
 def write(

@@ -52,6 +52,8 @@ class Acquisition:
         (K, 2) scanner positions in any unit; their affine map to pixels is fitted.
     energies
         (K,) measured pulse energies in any unit.
+    times
+        (K,) when each shot was taken, in seconds. Without them, the shots' order stands for time.
     pixel_size, pixel_unit
         The (row, col) size of a pixel, and its unit.
     dark, flat
@@ -77,6 +79,7 @@ class Acquisition:
     _: KW_ONLY
     commands: np.ndarray | None = None
     energies: np.ndarray | None = None
+    times: np.ndarray | None = None
     pixel_size: tuple[float, float] | None = None
     pixel_unit: str = ""
     dark: np.ndarray | None = None
@@ -192,6 +195,7 @@ class Acquisition:
         count = len(self)
         self._numbers("centers", (count, 2))
         self._numbers("commands", (count, 2))
+        self._numbers("times", (count,))
         for name, shapes in (("radius", [(count,), ()]), ("sigma", [()]), ("pixel_size", [(2,)])):
             values = self._numbers(name, *shapes)
             if values is not None and values.min() <= 0:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from napari_mosaic.model.beam import Domes
-from napari_mosaic.solver.settings import Settings
+from napari_mosaic.model.settings import Settings
 
 
 @dataclass(frozen=True)

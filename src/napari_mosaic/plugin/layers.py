@@ -26,7 +26,7 @@ from napari_mosaic.plugin.rings import (
     ring_features,
 )
 from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag
-from napari_mosaic.solver.restoration import Restoration, Round
+from napari_mosaic.restoration import Restoration, Round
 
 DRIFT_COLOR = "#ff3d8b"
 RESIDUAL_COLORMAP = "RdBu_r"

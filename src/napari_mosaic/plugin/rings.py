@@ -9,7 +9,7 @@ from napari.utils.colormaps.standardize_color import transform_color
 from napari_mosaic.analysis.colors import EXCLUDED_COLOR, FLAGGED_COLOR, RING_COLOR
 from napari_mosaic.analysis.wander import wander
 from napari_mosaic.plugin.study import Study
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.restoration import Restoration
 
 RING_WIDTH = 0.02
 _SELECTED_COLOR = "#00e5ff"

@@ -6,12 +6,12 @@ import napari
 
 from napari_mosaic.model import bench
 from napari_mosaic.model.acquisition import Acquisition
-from napari_mosaic.model.scenes import sample_scene
-from napari_mosaic.model.simulator import simulate
 from napari_mosaic.model.tiling import square_tiling
 from napari_mosaic.plugin.display import LayerData, open_workbench
 from napari_mosaic.plugin.layers import first_layers
 from napari_mosaic.plugin.study import Study
+from napari_mosaic.simulation.scenes import sample_scene
+from napari_mosaic.simulation.simulator import simulate
 
 STRAY_SHOT = 32
 

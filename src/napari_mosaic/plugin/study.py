@@ -14,7 +14,7 @@ from napari.layers import Image, Layer
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.plugin.edits import Edits, History
 from napari_mosaic.plugin.placement import Placement, ShotAxis
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.restoration import Restoration
 
 METADATA_KEY = "napari-mosaic"
 # Marks the layers that a widget draws for itself.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_mosaic.model.fused import Fused
 from napari_mosaic.solver import passes
-from napari_mosaic.solver.fused import Fused
 from napari_mosaic.solver.linearised import neighbourhood_sum
 from napari_mosaic.solver.problem import Problem
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import lapack
 
-from napari_mosaic.solver.compiled import finite_kernel
+from napari_mosaic.model.compiled import finite_kernel
 from napari_mosaic.solver.linearised import Linearised
 
 _LARGEST_TILE = 100

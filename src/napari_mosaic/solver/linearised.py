@@ -6,8 +6,8 @@ import numpy as np
 
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.calibration import NoiseLaw
+from napari_mosaic.model.fused import filled
 from napari_mosaic.solver.cells import Cells
-from napari_mosaic.solver.fused import filled
 from napari_mosaic.solver.normal import System
 from napari_mosaic.solver.passes import MOST_LEVERAGE
 

@@ -6,10 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
+from napari_mosaic.model.fused import Fused
+from napari_mosaic.restoration import Progress, Round
 from napari_mosaic.solver.detail import Detail
-from napari_mosaic.solver.fused import Fused
 from napari_mosaic.solver.problem import Problem
-from napari_mosaic.solver.restoration import Progress, Round
 
 NO_IMAGE = np.empty((0, 0), np.float32)
 

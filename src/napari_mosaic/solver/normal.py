@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_mosaic.solver.compiled import finite_kernel
+from napari_mosaic.model.compiled import finite_kernel
 
 _MOST_ITERATIONS = 200
 

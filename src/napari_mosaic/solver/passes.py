@@ -6,7 +6,7 @@ A sample of predicted signal m has the weight 1 / (1 + photon·m + speckle·m²)
 
 import numpy as np
 
-from napari_mosaic.solver.compiled import finite_kernel, kernel
+from napari_mosaic.model.compiled import finite_kernel, kernel
 
 # The squared residual, in units of its variance, that noise gives once in 10¹⁰ samples.
 WILD = 42.0

@@ -10,10 +10,10 @@ from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Beam, Domes
 from napari_mosaic.model.calibration import Calibration, NoiseLaw
 from napari_mosaic.model.ranks import median
+from napari_mosaic.model.settings import Settings
 from napari_mosaic.solver.cells import binned, cell_size
 from napari_mosaic.solver.linearised import Linearised
 from napari_mosaic.solver.priors import Prior
-from napari_mosaic.solver.settings import Settings
 from napari_mosaic.solver.windows import Sensor, cut
 
 # Windows reach to where the brightest spot is this share of the noise.
@@ -44,7 +44,8 @@ class Problem:
         self.settings = settings
         self.contrast = levels.peak / levels.sigma
         offset = levels.offset if held.offset is None else held.offset
-        no_spikes = np.empty((0, 3), int)
+        masked = [(k, row, col) for k, row, *run in settings.masked for col in range(*run)]
+        no_spikes = np.array(masked, int).reshape(-1, 3)
         self.sensor = Sensor(
             offset, levels.sigma, None, no_spikes, held.saturation, np.zeros(count), levels.floor
         )

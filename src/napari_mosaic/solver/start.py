@@ -10,10 +10,10 @@ from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.ranks import median
+from napari_mosaic.model.settings import Settings
 from napari_mosaic.solver.effects.drift import update_drift
 from napari_mosaic.solver.linearised import Linearised
 from napari_mosaic.solver.problem import Problem
-from napari_mosaic.solver.settings import Settings
 
 _SMALLEST_RADIUS = 0.5
 # A frame whose background is off by seven times this share of the scene would wreck the fit.

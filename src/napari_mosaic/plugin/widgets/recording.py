@@ -14,6 +14,7 @@ from qtpy.QtCore import QThreadPool
 from napari_mosaic.io.errors import AmbiguousArray
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.limits import MAX_SHOTS
+from napari_mosaic.model.settings import DEFAULT_METHOD, Settings
 from napari_mosaic.plugin.image_layers import is_picture, opened_files
 from napari_mosaic.plugin.movie import Movie, MovieLayer
 from napari_mosaic.plugin.study import holds_shots, study_of
@@ -23,7 +24,6 @@ from napari_mosaic.plugin.widgets.metered import Meter, MeteredRunner
 from napari_mosaic.plugin.widgets.panel import Panel, Scroller
 from napari_mosaic.plugin.widgets.player import Player
 from napari_mosaic.plugin.widgets.workbench.wording import METHOD_LABELS
-from napari_mosaic.solver.settings import DEFAULT_METHOD, Settings
 
 if TYPE_CHECKING:
     from napari_mosaic.batch.stream import RestoredMosaic

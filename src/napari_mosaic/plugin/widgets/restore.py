@@ -27,7 +27,7 @@ from napari_mosaic.plugin.widgets.workbench.bench import Bench
 from napari_mosaic.plugin.widgets.workbench.pointer import Pointer
 from napari_mosaic.plugin.widgets.workbench.setup_tab import SetupTab
 from napari_mosaic.plugin.widgets.workbench.tab import Tab
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.restoration import Restoration
 
 TABS = {
     "Setup": "What was opened and found, and the settings",

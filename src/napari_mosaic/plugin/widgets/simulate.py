@@ -11,8 +11,6 @@ from napari_mosaic.analysis.scans import scan_centers
 from napari_mosaic.analysis.tiling_plan import MAX_DOMES_A_SIDE, TilingPlan
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.scenes import DEFAULT_SCENE, sample_scene, unit_scene
-from napari_mosaic.model.simulator import simulate
 from napari_mosaic.model.tiling import TILINGS
 from napari_mosaic.plugin.image_layers import field_shape, full_resolution, is_picture, shown_index
 from napari_mosaic.plugin.layers import show_acquisition
@@ -30,6 +28,8 @@ from napari_mosaic.plugin.widgets.simulate_effects import (
     PathControls,
     StorageControls,
 )
+from napari_mosaic.simulation.scenes import DEFAULT_SCENE, sample_scene, unit_scene
+from napari_mosaic.simulation.simulator import simulate
 
 PLANNED = "planned"
 

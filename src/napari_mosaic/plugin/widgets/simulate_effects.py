@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from magicgui.widgets import ComboBox, FloatSpinBox
 
-from napari_mosaic.model.beam_shapes import shaped_beam
 from napari_mosaic.model.bench import Camera, Laser, ReturnPath
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.limits import MAX_FIELD_SIDE, MAX_SHOTS
@@ -16,6 +15,7 @@ from napari_mosaic.model.psf import airy_psf, gaussian_psf, measured_psf
 from napari_mosaic.model.turbulence import Optics
 from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.shared_controls import controls_of
+from napari_mosaic.simulation.beam_shapes import shaped_beam
 
 
 def _percent(label: str, tooltip: str, step: float = 0.1) -> FloatSpinBox:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from napari_mosaic.solver import normal, primal_dual
+from napari_mosaic.image import primal_dual
+from napari_mosaic.model.fused import Fused
+from napari_mosaic.solver import normal
 from napari_mosaic.solver.detail import Detail
-from napari_mosaic.solver.fused import Fused
 from napari_mosaic.solver.problem import Problem
 
 _SIGNIFICANT = 2.5

@@ -12,6 +12,7 @@ from napari_mosaic.analysis.shots import worst_first
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.calibration import Calibration
+from napari_mosaic.model.settings import Settings
 from napari_mosaic.plugin.display import set_visible
 from napari_mosaic.plugin.edits import Edits, History
 from napari_mosaic.plugin.layers import CALM, STANDARD, UNCHANGING
@@ -21,8 +22,7 @@ from napari_mosaic.plugin.widgets.workbench.interpreter import Favour
 from napari_mosaic.plugin.widgets.workbench.painter import Painter
 from napari_mosaic.plugin.widgets.workbench.smoother import Smoother, with_smoothing
 from napari_mosaic.plugin.widgets.workbench.wording import outcome
-from napari_mosaic.solver.restoration import Progress, Restoration, Round
-from napari_mosaic.solver.settings import Settings
+from napari_mosaic.restoration import Progress, Restoration, Round
 
 Inputs = Callable[[], tuple[Acquisition, Calibration | None]]
 
@@ -139,7 +139,7 @@ class Bench:
         assert study and result
 
         def work() -> float:
-            from napari_mosaic.solver.tuning import best_beta
+            from napari_mosaic.tuning import best_beta
 
             settings = with_smoothing(result.settings, None)
             return best_beta(study.acquisition, settings, pilot=result).smoothing
@@ -186,7 +186,7 @@ class Bench:
             # napari would load pandas on the UI thread, for the first rings.
             import pandas  # noqa: F401
 
-            from napari_mosaic.solver.restore import is_compiled, restore_rounds
+            from napari_mosaic.pipeline import is_compiled, restore_rounds
 
             if not is_compiled():
                 yield FIRST_RUN

@@ -15,7 +15,7 @@ from napari_mosaic.plugin.widgets.workbench.plots import (
     dots,
     line,
 )
-from napari_mosaic.solver.restoration import Progress, Restoration
+from napari_mosaic.restoration import Progress, Restoration
 
 # More dots than this hide each other, and only slow the plot.
 _MOST_DOTS = 3000

@@ -12,7 +12,7 @@ from napari_mosaic.plugin import display
 from napari_mosaic.plugin.layers import available, layer_data, round_layers
 from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets.runner import Runner
-from napari_mosaic.solver.restoration import Round
+from napari_mosaic.restoration import Round
 
 # Drawing takes the interpreter from the solver, so rounds quicker than this share a frame.
 _PREVIEW_MS = 120

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 from napari_mosaic.analysis.colors import EXCLUDED_COLOR
 from napari_mosaic.analysis.shots import worst_first
 from napari_mosaic.plugin.rings import COLUMN_LABELS, ring_features
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.restoration import Restoration
 
 # Each column's heading and format.
 _COLUMNS = {

@@ -5,11 +5,11 @@ from dataclasses import replace
 from psygnal import Signal
 from qtpy.QtCore import QTimer
 
+from napari_mosaic.model.settings import Settings
 from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets.runner import Runner
 from napari_mosaic.plugin.widgets.workbench.painter import Painter
-from napari_mosaic.solver.restoration import Restoration
-from napari_mosaic.solver.settings import Settings
+from napari_mosaic.restoration import Restoration
 
 _REST_MS = 150
 _FOLLOW_THE_IMAGE = {Role.ERROR, Role.UNCERTAINTY, Role.RESIDUALS}
@@ -51,7 +51,7 @@ class Smoother:
         assert result
 
         def work() -> Restoration:
-            from napari_mosaic.solver.restore import resmooth
+            from napari_mosaic.pipeline import resmooth
 
             return resmooth(result, with_smoothing(result.settings, smoothing))
 

@@ -16,7 +16,7 @@ from napari_mosaic.plugin.widgets.workbench.charts import Convergence, WanderCha
 from napari_mosaic.plugin.widgets.workbench.pointer import Pointer
 from napari_mosaic.plugin.widgets.workbench.tab import Tab
 from napari_mosaic.plugin.widgets.workbench.wording import recipe
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.restoration import Restoration
 
 # The slider is logarithmic, from a smoothing of 0.05 to one of 20.
 _STEPS_A_DECADE = 50

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from napari_mosaic.model.acquisition import Acquisition
-from napari_mosaic.solver.restoration import Restoration
+from napari_mosaic.restoration import Restoration
 
 METHOD_LABELS = {
     "learned": "Learned denoiser",

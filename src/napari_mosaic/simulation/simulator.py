@@ -12,10 +12,10 @@ from napari_mosaic.model.acquisition import Acquisition, Truth
 from napari_mosaic.model.beam import Beam, Domes
 from napari_mosaic.model.bench import Camera, Laser, ReturnPath, check_positive, check_range
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.exposure import Exposure
 from napari_mosaic.model.limits import MAX_SHOTS
-from napari_mosaic.model.scenes import as_grey
-from napari_mosaic.model.sensor import Sensor, stored_type
+from napari_mosaic.simulation.exposure import Exposure
+from napari_mosaic.simulation.scenes import as_grey
+from napari_mosaic.simulation.sensor import Sensor, stored_type
 
 # Past this many bytes of full frames the default is thumbnails, and past the second, a refusal.
 FULL_FRAME_BYTES = 2**29

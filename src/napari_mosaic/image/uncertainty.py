@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from napari_mosaic.solver.fused import Fused
-from napari_mosaic.solver.learned import posterior
+from napari_mosaic.image.learned import posterior
+from napari_mosaic.model.fused import Fused
 
 
 def expected_error(fused: Fused, image: np.ndarray) -> np.ndarray:
@@ -15,7 +15,7 @@ def expected_error(fused: Fused, image: np.ndarray) -> np.ndarray:
     if fused.psf is None:
         mean, deviation = posterior(fused)
     else:
-        from napari_mosaic.solver.deblur import deblur_learned
+        from napari_mosaic.image.deblur import deblur_learned
 
         mean, deviation = deblur_learned(fused)
     return np.hypot(deviation, image - mean, dtype=np.float32)

@@ -8,9 +8,9 @@ import numpy as np
 
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.solver.restoration import Restoration
-from napari_mosaic.solver.restore import resmooth, restore
-from napari_mosaic.solver.settings import Settings
+from napari_mosaic.model.settings import Settings
+from napari_mosaic.pipeline import resmooth, restore
+from napari_mosaic.restoration import Restoration
 
 # The search starts within this factor of the pilot's β and ends within 5% of the best one.
 _SPAN, _PRECISION = 4.0, 0.1

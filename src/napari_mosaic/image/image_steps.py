@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
+from napari_mosaic.image.primal_dual import PrimalDual
+from napari_mosaic.image.smoothing import choose_beta
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.solver.fused import Fused
-from napari_mosaic.solver.primal_dual import PrimalDual
-from napari_mosaic.solver.settings import Settings
-from napari_mosaic.solver.smoothing import choose_beta
+from napari_mosaic.model.fused import Fused
+from napari_mosaic.model.settings import Settings
 
 
 class ImageStep:
@@ -28,14 +28,14 @@ class ImageStep:
         beta = choose_beta(self._first, self._iteration)
         if self._first.psf is None:
             return beta
-        from napari_mosaic.solver import deblur
+        from napari_mosaic.image import deblur
 
         return beta * deblur.beta_share(self._first)
 
     @cached_property
     def top(self) -> float:
         """The highest grey level."""
-        from napari_mosaic.solver import graph_cut
+        from napari_mosaic.image import graph_cut
 
         return graph_cut.choose_top(self._first)
 
@@ -47,17 +47,17 @@ class ImageStep:
     def __call__(self, fused: Fused) -> np.ndarray:
         name = self._settings.steps.image_step
         if name == "graph-cut":
-            from napari_mosaic.solver import graph_cut
+            from napari_mosaic.image import graph_cut
 
             return graph_cut.denoise(fused, self.beta, self._settings.bits, self.top)
         if fused.psf is not None:
-            from napari_mosaic.solver import deblur
+            from napari_mosaic.image import deblur
 
             if name == "learned":
                 return deblur.deblur_learned(fused).mean
             return deblur.deblur_tv(fused, self.beta)
         if name == "learned":
-            from napari_mosaic.solver import learned
+            from napari_mosaic.image import learned
 
             return learned.denoise(fused)
         beta = self.beta

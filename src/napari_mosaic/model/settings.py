@@ -46,6 +46,9 @@ class Settings:
         Shots to leave out, and shots to keep even if they are flagged.
     moved
         (shot, row, col): better starts for single domes.
+    masked
+        (shot, row, first column, column past the last): runs of pixels to leave out of one shot,
+        in the field's coordinates.
     """
 
     method: str | None = None
@@ -57,12 +60,14 @@ class Settings:
     exclude: tuple[int, ...] = ()
     include: tuple[int, ...] = ()
     moved: tuple[tuple[int, float, float], ...] = ()
+    masked: tuple[tuple[int, int, int, int], ...] = ()
 
     def __post_init__(self) -> None:
         for name in ("exclude", "include"):
             object.__setattr__(self, name, tuple(sorted({int(k) for k in getattr(self, name)})))
         moved = tuple((int(k), float(row), float(col)) for k, row, col in self.moved)
         object.__setattr__(self, "moved", moved)
+        object.__setattr__(self, "masked", tuple(tuple(map(int, run)) for run in self.masked))
         for name, choices in (
             ("method", METHODS),
             ("image_step", IMAGE_STEPS),

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from napari_mosaic.solver.compiled import finite_kernel
-from napari_mosaic.solver.fused import Fused
+from napari_mosaic.model.compiled import finite_kernel
+from napari_mosaic.model.fused import Fused
 
 AXIAL = math.pi / 8
 DIAGONAL = AXIAL / math.sqrt(2)

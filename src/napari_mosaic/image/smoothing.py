@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from napari_mosaic.solver.fused import Fused
-from napari_mosaic.solver.primal_dual import PrimalDual
+from napari_mosaic.image.primal_dual import PrimalDual
+from napari_mosaic.model.fused import Fused
 
 _SAMPLES = 16_000
 _LAG = 4

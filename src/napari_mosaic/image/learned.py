@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from napari_mosaic.solver.fused import Fused, filled
-from napari_mosaic.solver.network import STRIDE, run_network, tiles
+from napari_mosaic.image.network import STRIDE, run_network, tiles
+from napari_mosaic.model.fused import Fused, filled
 
 # A pixel is partly a gap once its noise exceeds both of these: the scene's spread, the usual noise.
 _GAP_SPREADS = 1.5

@@ -7,9 +7,9 @@ settles one bit of every pixel per cut, from the highest down.
 import maxflow
 import numpy as np
 
-from napari_mosaic.solver.compiled import finite_kernel
-from napari_mosaic.solver.fused import Fused
-from napari_mosaic.solver.primal_dual import AXIAL, DIAGONAL
+from napari_mosaic.image.primal_dual import AXIAL, DIAGONAL
+from napari_mosaic.model.compiled import finite_kernel
+from napari_mosaic.model.fused import Fused
 
 # Each unordered 8-neighbour pair, as the step from its first pixel, with Boykov and Kolmogorov's
 # weight.

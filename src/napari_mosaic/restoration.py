@@ -8,8 +8,8 @@ import numpy as np
 
 from napari_mosaic.model.beam import Beam, Domes
 from napari_mosaic.model.calibration import Calibration
-from napari_mosaic.solver.fused import Fused
-from napari_mosaic.solver.settings import Settings
+from napari_mosaic.model.fused import Fused
+from napari_mosaic.model.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,6 +53,8 @@ class Restoration:
         The weight of total variation in 1/counts; for `learned`, the one that `tv` would take.
     fused
         The shots as the image step saw them.
+    doubts
+        A sentence for each reason not to trust the image; empty if none was found.
     """
 
     image: np.ndarray
@@ -63,6 +65,7 @@ class Restoration:
     calibration: Calibration
     settings: Settings
     history: tuple[Progress, ...] = ()
+    doubts: tuple[str, ...] = ()
 
     @property
     def sigma(self) -> float:
@@ -85,6 +88,12 @@ class Restoration:
         return Domes(centers, self.columns["radius"], self.columns["gain"], beam)
 
     @cached_property
+    def unsmoothed(self) -> np.ndarray:
+        """B/W in counts: unbiased and noisy, the image to measure on. `image` where not `lit`."""
+        measured = self.lit & (self.fused.weight > 0)
+        return np.divide(self.fused.back, self.fused.weight, self.image.copy(), where=measured)
+
+    @cached_property
     def domes(self) -> "pd.DataFrame":
         import pandas as pd
 
@@ -93,7 +102,7 @@ class Restoration:
     @cached_property
     def uncertainty(self) -> np.ndarray:
         """The standard deviation of each pixel's error, computed on first use."""
-        from napari_mosaic.solver.uncertainty import expected_error
+        from napari_mosaic.image.uncertainty import expected_error
 
         return expected_error(self.fused, self.image)
 

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from napari_mosaic.image.image_steps import ImageStep
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.calibration import Calibration
+from napari_mosaic.model.compiled import is_cached
 from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.model.settings import Settings
+from napari_mosaic.restoration import Progress, Restoration, Round
 from napari_mosaic.solver import outcome, passes
-from napari_mosaic.solver.compiled import is_cached
 from napari_mosaic.solver.gauss_newton import GaussNewton
-from napari_mosaic.solver.image_steps import ImageStep
 from napari_mosaic.solver.loop import alternate
-from napari_mosaic.solver.restoration import Progress, Restoration, Round
 from napari_mosaic.solver.runtime import serial_blas
-from napari_mosaic.solver.settings import Settings
 from napari_mosaic.solver.start import set_up
 
 
@@ -124,7 +124,7 @@ def _solve(
     found, fused = outcome.calibration(problem, rerun=start is not None), detail.fused()
     image_step = ImageStep(settings, fused)
     if descends:
-        from napari_mosaic.solver.paper_step import PaperStep
+        from napari_mosaic.papers.paper_step import PaperStep
 
         problem.restart(start)
         descent = PaperStep(problem, image_step, detail)

@@ -7,10 +7,10 @@ nothing was measured, so the convolution can be periodic and assumes nothing abo
 import numpy as np
 from scipy import fft
 
+from napari_mosaic.image import learned
+from napari_mosaic.image.network import STRIDE
+from napari_mosaic.model.fused import Fused
 from napari_mosaic.model.psf import as_kernel
-from napari_mosaic.solver import learned
-from napari_mosaic.solver.fused import Fused
-from napari_mosaic.solver.network import STRIDE
 
 # These constants were chosen on the held-out training photographs.
 _CONJUGATE_STEPS = 6
@@ -111,7 +111,7 @@ def beta_share(fused: Fused) -> float:
 
 def deblur_tv(fused: Fused, beta: float) -> np.ndarray:
     """Minimise the data term plus β TV(u), by the alternating direction method of multipliers."""
-    from napari_mosaic.solver.primal_dual import denoise
+    from napari_mosaic.image.primal_dual import denoise
 
     data = BlurredData(fused)
     image = sharp = data.start

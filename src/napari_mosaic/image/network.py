@@ -53,5 +53,5 @@ def _session() -> Any:
     options.intra_op_num_threads = min(os.cpu_count() or 1, _MOST_THREADS)
     # Threads that spin while they wait take the cores from the dome fit of the next mosaic.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    model = (files("napari_mosaic.solver") / "weights" / "denoiser.onnx").read_bytes()
+    model = (files("napari_mosaic.image") / "weights" / "denoiser.onnx").read_bytes()
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

@@ -3,8 +3,8 @@
 import numpy as np
 
 from napari_mosaic.model.beam import Domes
+from napari_mosaic.model.compiled import finite_kernel
 from napari_mosaic.solver.cells import profile_factors
-from napari_mosaic.solver.compiled import finite_kernel
 from napari_mosaic.solver.detail import Detail
 
 

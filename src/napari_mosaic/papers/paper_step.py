@@ -4,12 +4,12 @@ from collections import deque
 
 import numpy as np
 
+from napari_mosaic.image.image_steps import ImageStep
+from napari_mosaic.image.primal_dual import total_variation
 from napari_mosaic.model.bench import SIGMA_W
-from napari_mosaic.solver import descent
+from napari_mosaic.papers import descent
+from napari_mosaic.papers.dome_objective import DomeObjective, Samples
 from napari_mosaic.solver.detail import Detail
-from napari_mosaic.solver.dome_objective import DomeObjective, Samples
-from napari_mosaic.solver.image_steps import ImageStep
-from napari_mosaic.solver.primal_dual import total_variation
 from napari_mosaic.solver.problem import Problem
 
 _MOST_ROUNDS = 200

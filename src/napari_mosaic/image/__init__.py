@@ -1,0 +1,1 @@
+"""From the fused maps to an image."""

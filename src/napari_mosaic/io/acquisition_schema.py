@@ -1,0 +1,28 @@
+"""The names under acquisition/ in a .mosaic file. The shots themselves are streamed apart."""
+
+from napari_mosaic.io.model_schema import TRUTH
+from napari_mosaic.io.records import Schema
+from napari_mosaic.model.acquisition import Acquisition
+
+ACQUISITION = Schema(
+    Acquisition,
+    origins="origins",
+    shape="shape",
+    centers="centers",
+    radius="radius",
+    sigma="sigma",
+    sigma_c="sigma_c",
+    sigma_w="sigma_w",
+    commands="commands",
+    energies="energies",
+    times="times",
+    pixel_size="pixel_size",
+    pixel_unit="pixel_unit",
+    dark="dark",
+    flat="flat",
+    psf="psf",
+    full_scale="full_scale",
+    source="source",
+    notes="notes",
+    truth=("truth", TRUTH),
+)

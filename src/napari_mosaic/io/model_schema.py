@@ -1,0 +1,9 @@
+"""The names that a .mosaic file gives to a model's parts, which a truth and a result both hold."""
+
+from napari_mosaic.io.records import Schema
+from napari_mosaic.model.acquisition import Truth
+from napari_mosaic.model.beam import Beam, Domes
+
+BEAM = Schema(Beam, coefficients="coefficients")
+DOMES = Schema(Domes, centers="centers", radii="radii", gains="gains", beam=("beam", BEAM))
+TRUTH = Schema(Truth, scene="scene", domes=("domes", DOMES), shifts="shifts")

@@ -1,0 +1,73 @@
+"""The names under result/ in a .mosaic file, and the field of the code that each one holds.
+
+A name on the left is part of the format and never changes. docs/mosaic-format.md describes them.
+"""
+
+from napari_mosaic.io.model_schema import BEAM
+from napari_mosaic.io.records import Schema
+from napari_mosaic.model.calibration import Calibration, NoiseLaw
+from napari_mosaic.model.fused import Fused
+from napari_mosaic.model.settings import Settings
+from napari_mosaic.restoration import Progress, Restoration
+
+NOISE = Schema(NoiseLaw, sigma="sigma", photon="photon", speckle="speckle", grain="grain")
+CALIBRATION = Schema(
+    Calibration,
+    offset="offset",
+    pattern="pattern",
+    bad_pixels="bad_pixels",
+    saturation="saturation",
+    noise=("noise", NOISE),
+    beam=("beam", BEAM),
+    centers="centers",
+    radii="radii",
+    sigma_c="sigma_c",
+    sigma_w="sigma_w",
+    sigma_gain="sigma_gain",
+    sigma_shift="sigma_shift",
+    metered="metered",
+    findings="findings",
+)
+FUSED = Schema(
+    Fused,
+    weight="weight",
+    back="back",
+    sigma="sigma",
+    psf="psf",
+    speckle="speckle",
+    grain="grain",
+    response="response",
+)
+SETTINGS = Schema(
+    Settings,
+    method="method",
+    beta="beta",
+    smoothing="smoothing",
+    image_step="image_step",
+    dome_step="dome_step",
+    bits="bits",
+    exclude="exclude",
+    include="include",
+    moved="moved",
+    masked="masked",
+)
+PROGRESS = Schema(
+    Progress,
+    energy="energy",
+    energy_name="energy_name",
+    movement="movement",
+    dome_error="dome_error",
+    psnr="psnr",
+)
+RESULT = Schema(
+    Restoration,
+    image="image",
+    lit="lit",
+    columns="columns",
+    beta="beta",
+    fused=("fused", FUSED),
+    calibration=("calibration", CALIBRATION),
+    settings=("settings", SETTINGS),
+    history=("history", PROGRESS),
+    doubts="doubts",
+)

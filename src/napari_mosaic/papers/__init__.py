@@ -1,0 +1,1 @@
+"""The papers' alternation of image steps and descents on the domes."""

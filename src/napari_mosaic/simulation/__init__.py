@@ -1,0 +1,1 @@
+"""Drawing an instrument and shooting a scene with it."""
