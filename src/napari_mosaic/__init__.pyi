@@ -13,6 +13,7 @@ from .model.bench import ReturnPath as ReturnPath
 from .model.calibration import Calibration as Calibration
 from .model.calibration import NoiseLaw as NoiseLaw
 from .model.errors import MosaicError as MosaicError
+from .model.marks import Mark as Mark
 from .model.psf import airy_psf as airy_psf
 from .model.psf import gaussian_psf as gaussian_psf
 from .model.psf import measured_psf as measured_psf

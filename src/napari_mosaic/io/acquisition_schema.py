@@ -3,7 +3,9 @@
 from napari_mosaic.io.model_schema import TRUTH
 from napari_mosaic.io.records import Schema
 from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.marks import Mark
 
+MARK = Schema(Mark, name="name", kind="kind", shape="shape", vertices="vertices", width="width")
 ACQUISITION = Schema(
     Acquisition,
     origins="origins",
@@ -25,4 +27,14 @@ ACQUISITION = Schema(
     source="source",
     notes="notes",
     truth=("truth", TRUTH),
+    command_unit="command_unit",
+    pixel_angle="pixel_angle",
+    distance="distance",
+    wavelength="wavelength",
+    divergence="divergence",
+    scanner_jitter="scanner_jitter",
+    shot_names="shot_names",
+    marks=("marks", MARK),
+    title="title",
+    remarks="remarks",
 )

@@ -8,6 +8,16 @@ import numpy as np
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.errors import MosaicError, refusal
 from napari_mosaic.model.limits import MAX_FIELD_SIDE, check_field, check_stack
+from napari_mosaic.model.marks import Mark
+
+# Wide enough for any instrument, and narrow enough to catch µrad or nm given for the SI unit.
+OPTICS_RANGES = {
+    "pixel_angle": (1e-9, 0.1, "radians"),
+    "distance": (1e-3, 1e9, "metres"),
+    "wavelength": (1e-8, 1e-3, "metres"),
+    "divergence": (1e-7, 0.5, "radians"),
+    "scanner_jitter": (0, 0.1, "radians"),
+}
 
 
 def overlap(origin: Any, size: Any, shape: Any) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
@@ -48,14 +58,20 @@ class Acquisition:
         The nominal domes: (K, 2) as (row, col), and w as a number or (K,).
     sigma, sigma_c, sigma_w
         The standard deviations of the noise (counts), the centres and the radii (pixels).
-    commands
-        (K, 2) scanner positions in any unit; their affine map to pixels is fitted.
+    commands, command_unit
+        (K, 2) scanner positions as (y, x), and their unit, such as "mrad" or "V". Their affine map
+        to pixels is fitted. A unit of angle then gives the pixel's angle.
     energies
         (K,) measured pulse energies in any unit.
     times
         (K,) when each shot was taken, in seconds. Without them, the shots' order stands for time.
     pixel_size, pixel_unit
         The (row, col) size of a pixel, and its unit.
+    pixel_angle, distance
+        The angle that one pixel spans in radians, and the range to the scene in metres.
+    wavelength, divergence, scanner_jitter
+        The laser's wavelength in metres; its far-field half-angle at 1/e², and the scanner's own
+        pointing error per axis, in radians. With the two above they turn the wander into Cn².
     dark, flat
         A dark frame in counts and a flat field with its dark removed, shaped like the field.
     psf
@@ -66,6 +82,25 @@ class Acquisition:
         The file or folder, for messages.
     notes
         What reading skipped or assumed, a plain sentence each.
+    shot_names
+        The name of each shot's own file, if it has one.
+    marks
+        What the analyst drew on the field to be measured.
+    title, remarks
+        The analyst's own heading and notes, for the report.
+
+    Raises
+    ------
+    MosaicError
+        If a value has the wrong shape, or is out of its range.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_mosaic as nm
+    >>> acquisition = nm.Acquisition(np.zeros((81, 64, 80)), pixel_angle=33e-6, distance=1000)
+    >>> len(acquisition), acquisition.shape
+    (81, (64, 80))
     """
 
     shots: Any
@@ -89,12 +124,23 @@ class Acquisition:
     source: str = ""
     notes: tuple[str, ...] = ()
     truth: Truth | None = None
+    command_unit: str = ""
+    pixel_angle: float | None = None
+    distance: float | None = None
+    wavelength: float | None = None
+    divergence: float | None = None
+    scanner_jitter: float | None = None
+    shot_names: tuple[str, ...] = ()
+    marks: tuple[Mark, ...] = ()
+    title: str = ""
+    remarks: str = ""
 
     def __post_init__(self) -> None:
         self._check_shots()
         self._check_field()
         self._check_domes()
         self._check_optics()
+        self._check_labels()
 
     def __len__(self) -> int:
         return int(self.shots.shape[0])
@@ -116,6 +162,10 @@ class Acquisition:
         """Shot k as stored, in native byte order."""
         frame = np.asarray(self.shots[k])
         return frame if frame.dtype.isnative else frame.astype(frame.dtype.newbyteorder("="))
+
+    def shot_label(self, k: int) -> str:
+        """The number of shot k, counted from 0, and its file's name: "150 (T07_0151.tif)"."""
+        return f"{k} ({self.shot_names[k]})" if self.shot_names else str(k)
 
     def overlap(self, k: int) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
         """The part of frame k that lies in the field: as slices of the frame, and of the field."""
@@ -219,3 +269,15 @@ class Acquisition:
         psf = self._numbers("psf")
         if psf is not None and (psf.ndim != 2 or psf.sum() <= 0):
             raise self.refusal("the point-spread function must be a 2-D image with a positive sum")
+        for name, (low, high, unit) in OPTICS_RANGES.items():
+            value = self._numbers(name, ())
+            if value is not None and not low <= value <= high:
+                raise self.refusal(f"{name} must be from {low:g} to {high:g} {unit}, not {value:g}")
+
+    def _check_labels(self) -> None:
+        self._set("shot_names", tuple(map(str, self.shot_names)))
+        self._set("marks", tuple(self.marks))
+        if len(self.shot_names) not in (0, len(self)):
+            raise self.refusal(f"{len(self.shot_names)} shot names do not fit {len(self)} shots")
+        if not all(isinstance(mark, Mark) for mark in self.marks):
+            raise self.refusal("marks must be made with Mark(name, kind, shape, vertices)")
