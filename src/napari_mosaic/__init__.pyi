@@ -1,7 +1,14 @@
+from .analysis.measuring.bars import measure_bars as measure_bars
+from .analysis.measuring.edges import measure_edge as measure_edge
+from .analysis.measuring.profiles import measure_profile as measure_profile
+from .analysis.measuring.regions import measure as measure
+from .analysis.turbulence import measure_turbulence as measure_turbulence
 from .calibration.clipping import clipping_level as clipping_level
 from .calibration.spot import fit_spot as fit_spot
+from .io.measurement_table import write_measurements as write_measurements
 from .io.mosaic_file import read_mosaic as read_mosaic
 from .io.reading import read as read
+from .io.report import write_report as write_report
 from .io.writing import write as write
 from .model.acquisition import Acquisition as Acquisition
 from .model.acquisition import Truth as Truth

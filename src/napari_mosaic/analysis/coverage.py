@@ -1,14 +1,41 @@
 """Coverage: how much light each pixel received over a whole mosaic.
 
-It is √W, with W = Σ G_k². The centre of one lone dome has a coverage of 1, and before any
-smoothing a pixel's noise is σ divided by its coverage.
+It is √(Σ G_k²). The centre of one lone dome has a coverage of 1, and before any smoothing a pixel's
+read noise is σ divided by its coverage.
 """
 
 import numpy as np
 
+from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
 
+BEAM_REACH = 3  # radii to each side, in a picture of the beam
+_REACH = 4  # radii, where a Gaussian's square has fallen to 1e-7
 
-def restored_coverage(result: Restoration) -> np.ndarray:
-    """The coverage that the shots in use really gave; 0 where nothing was measured."""
-    return np.sqrt(result.fused.weight)
+
+def restored_coverage(result: Restoration, acquisition: Acquisition | None = None) -> np.ndarray:
+    """The coverage that the shots in use really gave, within their frames if those are known.
+
+    The fused W would not do: photon noise and speckle lower it wherever the scene is bright.
+    """
+    domes, shape = result.fitted, result.image.shape
+    power = np.zeros(shape, np.float32)
+    for k in np.flatnonzero(result.columns["used"]).tolist():
+        low, high = np.zeros(2, int), np.array(shape)
+        if acquisition is not None and acquisition.origins is not None:
+            corner = acquisition.origins[k]
+            low, high = np.maximum(corner, 0), np.minimum(corner + acquisition.frame_shape, shape)
+        reach = _REACH * domes.radii[k] * np.array([[-1], [1]])
+        (top, left), (bottom, right) = np.rint(domes.centers[k] + reach).clip(low, high).astype(int)
+        window = power[top:bottom, left:right]
+        if window.size:
+            window += domes.light(k, (top, left), window.shape) ** 2
+    return np.sqrt(power)
+
+
+def beam_image(result: Restoration) -> np.ndarray:
+    """The light of a typical shot on the camera's pixels, with its centre on the middle one."""
+    radius = float(np.median(result.columns["radius"][result.columns["used"].astype(bool)]))
+    reach = round(BEAM_REACH * radius)
+    away = np.arange(-reach, reach + 1) / radius
+    return result.fitted.beam.sample(away, away).astype(np.float32)

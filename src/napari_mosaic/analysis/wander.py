@@ -1,10 +1,18 @@
 """How far the fitted domes stray from the nominal ones."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from napari_mosaic.analysis.units import PixelSize
+from napari_mosaic.analysis.wording import describe_length
 from napari_mosaic.restoration import Restoration
+
+# A centre counts if the data, not the prior, made this share of it, and it is within so many σ_c.
+_INFORMED, _STRAY = 0.02, 8.0
+_PLAN_UNKNOWNS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +40,36 @@ def wander(result: Restoration) -> Wander:
         nominal.sigma_c or 0.0,
         nominal.sigma_w or 0.0,
     )
+
+
+def measured_wander(result: Restoration) -> tuple[float, float]:
+    """σ_c² as the fitted centres show it, even if a value was given, and its error; in px².
+
+    NaN if there is no plan that they could stray from.
+    """
+    spread = wander(result)
+    prior = spread.sigma_c**2
+    errors = np.column_stack([result.columns["row_error"], result.columns["col_error"]])
+    shrinkage = 1 - errors[spread.used] ** 2 / (prior or np.nan)
+    drift = spread.drift[spread.used]
+    seen = (shrinkage > _INFORMED) & (np.abs(drift) < _STRAY * spread.sigma_c)
+    if seen.sum() <= _PLAN_UNKNOWNS or not drift.any():
+        return math.nan, math.nan
+    # With its prior divided out, each centre is a measurement whose own variance is `noise`.
+    squares, noise = (drift[seen] / shrinkage[seen]) ** 2, prior * (1 / shrinkage[seen] - 1)
+    variance = prior
+    for _ in range(5):
+        weights = (variance + noise + 1e-12) ** -2
+        variance = max(float(np.average(squares - noise, weights=weights)), 0)
+    return variance, math.sqrt(2 / weights.sum())
+
+
+def describe_wander(result: Restoration, sizes: Sequence[PixelSize]) -> str:
+    """σ_c per axis with its error, in each of these units."""
+    variance, error = measured_wander(result)
+    if math.isnan(variance):
+        return "not measured"
+    return describe_length(variance**0.5, (variance + error) ** 0.5 - variance**0.5, sizes)
 
 
 def drift_magnification(result: Restoration) -> int:

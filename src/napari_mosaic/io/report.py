@@ -9,13 +9,25 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from napari_mosaic.analysis.colors import COVERAGE_COLORMAP, UNLIT_COLOR
-from napari_mosaic.analysis.coverage import restored_coverage
+from napari_mosaic.analysis.colors import BEAM_COLORMAP, COVERAGE_COLORMAP, UNLIT_COLOR
+from napari_mosaic.analysis.coverage import BEAM_REACH, beam_image, restored_coverage
+from napari_mosaic.analysis.run import Run
 from napari_mosaic.analysis.shots import compare_shot, worst_first
+from napari_mosaic.analysis.turbulence import describe_turbulence
+from napari_mosaic.analysis.units import PixelSize, angular, in_physical_units, pixel_sizes
+from napari_mosaic.analysis.wander import describe_wander
+from napari_mosaic.analysis.wording import (
+    describe_length,
+    describe_pixel,
+    figure,
+    pulse_jitter,
+    verdict,
+)
 from napari_mosaic.io.atomic import atomic_write
 from napari_mosaic.io.guard import protect_inputs
 from napari_mosaic.io.reading import input_files
-from napari_mosaic.io.report_pictures import Scale, picture
+from napari_mosaic.io.report_measurements import comparison, measurements
+from napari_mosaic.io.report_pictures import RESIDUAL_SCALE, Scale, picture, scale_bar, scene_scale
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import refusal
 from napari_mosaic.restoration import FLAGS, Restoration
@@ -26,11 +38,41 @@ MAX_RINGS = 12_000
 MAX_LISTED = 2_000
 CLOSE_UPS = 6
 CLOSE_UP_SIDE = 240
-RESIDUAL_SCALE = Scale("RdBu_r", -5, 5)
 
 
-def write_report(path: str | Path, acquisition: Acquisition, result: Restoration) -> None:
-    """Write the estimate, coverage, dome map, flagged shots, calibration and settings."""
+def write_report(
+    path: str | Path, acquisition: Acquisition, result: Restoration, other: Run | None = None
+) -> None:
+    """Write one web page that needs no other file: the verdict first, then all that backs it.
+
+    Parameters
+    ----------
+    path
+        Its name ends in .html.
+    acquisition
+        The run. Its `title` and `remarks` head the page, its `marks` are measured, and its optics
+        give the units and Cn².
+    result
+        Its restoration.
+    other
+        A second result to compare it with.
+
+    Raises
+    ------
+    MosaicError
+        If the result is that of another acquisition, or the file may not be written.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import napari_mosaic as nm
+    >>> acquisition = nm.simulate(nm.sample_scene(shape=(64, 64)), radius=8, seed=0)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "report.html")
+    ...     nm.write_report(path, acquisition, nm.restore(acquisition, "tv"))
+    ...     "Dome map" in path.read_text("utf-8")
+    True
+    """
     path = Path(path)
     protect_inputs(path, input_files(acquisition))
     if path.suffix.lower() not in REPORT_SUFFIXES:
@@ -44,17 +86,24 @@ def write_report(path: str | Path, acquisition: Acquisition, result: Restoration
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(figure=_figure, count="{:,}".format, share=_share)
+    environment.filters.update(figure=figure, count="{:,}".format, share=_share)
     order = worst_first(result)
     flags = result.columns["flag"]
     flagged = order[flags[order] != ""]
-    maps = _maps(result)
-    level = maps["estimate"]["scale"].high / 2
-    pixel_height, pixel_width = acquisition.pixel_size or (1, 1)
+    maps, sizes = _maps(acquisition, result), pixel_sizes(acquisition, result)
+    pixel_height, pixel_width = in_physical_units(acquisition, result).pixel_size or (1, 1)
+    grey = maps["estimate"]["scale"]
     page = environment.get_template("report.html.jinja").render(
         acquisition=acquisition,
         result=result,
-        name=Path(acquisition.source).name or "Mosaic",
+        name=acquisition.title or Path(acquisition.source).name or "Mosaic",
+        verdict=verdict(result),
+        pixel=describe_pixel(sizes[1:]),
+        bar=scale_bar(acquisition.shape[1], sizes[-1]),
+        beam=_beam(result, angular(sizes)),
+        turbulence=describe_turbulence(acquisition, result),
+        **measurements(acquisition, result, grey),
+        comparison=other and comparison(acquisition, result, other, grey),
         aspect=acquisition.shape[1] * pixel_width / (acquisition.shape[0] * pixel_height),
         summary=_summary(acquisition, result),
         **maps,
@@ -64,7 +113,9 @@ def write_report(path: str | Path, acquisition: Acquisition, result: Restoration
             for flag, count in Counter(map(str, flags[flagged])).most_common()
         ],
         flagged=_rows(result, flagged[:MAX_LISTED]),
-        close_ups=[_close_up(acquisition, result, int(k), level) for k in flagged[:CLOSE_UPS]],
+        close_ups=[
+            _close_up(acquisition, result, int(k), grey.high / 2) for k in flagged[:CLOSE_UPS]
+        ],
         residual_scale=RESIDUAL_SCALE,
         flagged_count=len(flagged),
         unlit_color=UNLIT_COLOR,
@@ -103,15 +154,26 @@ def _summary(acquisition: Acquisition, result: Restoration) -> dict[str, Any]:
         "unlit": int(result.lit.size - np.count_nonzero(result.lit)),
         "chi2": _percentile(columns["chi2"][used], 50),
         "center_error": _percentile(errors, 50),
-        "radius": _percentile(columns["radius"][used], 50),
+        "jitter": pulse_jitter(result),
+        "wander": describe_wander(result, angular(pixel_sizes(acquisition, result))),
         "error": None if truth is None else np.sqrt(np.mean((result.image - truth.scene) ** 2)),
     }
 
 
-def _maps(result: Restoration) -> dict[str, Any]:
+def _beam(result: Restoration, sizes: tuple[PixelSize, ...]) -> dict[str, Any]:
+    light = beam_image(result)
+    radius = _percentile(result.columns["radius"][result.columns["used"].astype(bool)], 50)
+    return {
+        "url": picture(light, Scale(BEAM_COLORMAP, 0, float(light.max()))),
+        "reach": BEAM_REACH,
+        "radius": describe_length(radius, np.nan, sizes),
+    }
+
+
+def _maps(acquisition: Acquisition, result: Restoration) -> dict[str, Any]:
     image, lit = result.image, result.lit
-    grey = Scale("gray", *_percentile(image[lit] if lit.any() else image, [0.1, 99.9]))
-    coverage = restored_coverage(result)
+    grey = scene_scale(result)
+    coverage = restored_coverage(result, acquisition)
     light = Scale(COVERAGE_COLORMAP, 0, float(coverage.max()))
     darkest = np.unravel_index(coverage.argmin(), coverage.shape)
     return {
@@ -147,13 +209,6 @@ def _rows(result: Restoration, shots: np.ndarray) -> list[dict[str, Any]]:
 def _percentile(values: np.ndarray, percent: Any) -> Any:
     values = values[np.isfinite(values)]
     return np.percentile(values, percent) if values.size else np.nan * np.array(percent)
-
-
-def _figure(value: float | None) -> str:
-    """Three significant digits, or the whole number for counts in the thousands."""
-    if value is None or not np.isfinite(value):
-        return "–"
-    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def _share(value: float) -> str:

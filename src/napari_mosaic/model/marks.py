@@ -76,6 +76,16 @@ class Mark:
         """The mean of the vertices, as (row, col)."""
         return np.mean(self.vertices, 0)
 
+    @property
+    def outline(self) -> np.ndarray:
+        """(n, 2) points along the shape, for drawing it."""
+        points = np.array(self.vertices)
+        if self.shape != "ellipse":
+            return points
+        turn = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+        circle = np.column_stack([np.cos(turn), np.sin(turn)])
+        return self.center + circle @ (points[[1, 3]] - points[0]) / 2
+
     def mask(self, shape: tuple[int, int]) -> np.ndarray:
         """The pixels of a field of `shape` whose centres lie inside this area."""
         points, inside = np.array(self.vertices), np.zeros(shape, bool)

@@ -9,6 +9,7 @@ from napari.components import ViewerModel
 from psygnal import Signal
 
 from napari_mosaic.analysis.shots import worst_first
+from napari_mosaic.analysis.wording import outcome
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.calibration import Calibration
@@ -21,7 +22,6 @@ from napari_mosaic.plugin.widgets.runner import Runner
 from napari_mosaic.plugin.widgets.workbench.interpreter import Favour
 from napari_mosaic.plugin.widgets.workbench.painter import Painter
 from napari_mosaic.plugin.widgets.workbench.smoother import Smoother, with_smoothing
-from napari_mosaic.plugin.widgets.workbench.wording import outcome
 from napari_mosaic.restoration import Progress, Restoration, Round
 
 Inputs = Callable[[], tuple[Acquisition, Calibration | None]]

@@ -3,6 +3,7 @@
 from functools import partial
 
 from napari_mosaic.analysis.shots import compare_shot, verdict
+from napari_mosaic.analysis.wording import with_error
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.panel import Panel
@@ -11,7 +12,6 @@ from napari_mosaic.plugin.widgets.workbench.pointer import Pointer
 from napari_mosaic.plugin.widgets.workbench.shot_table import ShotTable
 from napari_mosaic.plugin.widgets.workbench.shot_view import ShotView
 from napari_mosaic.plugin.widgets.workbench.tab import Tab
-from napari_mosaic.plugin.widgets.workbench.wording import with_error
 
 
 class InspectTab(Tab):

@@ -3,10 +3,10 @@
 from contextlib import ExitStack
 from typing import Any
 
+from napari_mosaic.analysis.wording import METHOD_LABELS
 from napari_mosaic.model.settings import BITS, DOME_STEPS, IMAGE_STEPS, METHODS, Settings
 from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.memory import remember, restore_values
-from napari_mosaic.plugin.widgets.workbench.wording import METHOD_LABELS
 
 _GROUP = "restore"
 _OWN = ("the method's own", "")

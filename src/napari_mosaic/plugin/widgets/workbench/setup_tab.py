@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from napari_mosaic.analysis.wording import (
+    describe_acquisition,
+    describe_result,
+)
 from napari_mosaic.plugin.display import PLUGIN
 from napari_mosaic.plugin.widgets import dialogs, forms
 from napari_mosaic.plugin.widgets.panel import Panel
@@ -11,10 +15,6 @@ from napari_mosaic.plugin.widgets.workbench.input_forms import InputForms
 from napari_mosaic.plugin.widgets.workbench.method_form import MethodForm
 from napari_mosaic.plugin.widgets.workbench.pointer import Pointer
 from napari_mosaic.plugin.widgets.workbench.tab import Tab
-from napari_mosaic.plugin.widgets.workbench.wording import (
-    describe_acquisition,
-    describe_result,
-)
 
 
 class SetupTab(Tab):
@@ -81,7 +81,7 @@ class SetupTab(Tab):
         self._result.native.setVisible(result is not None)
         self.inputs.show_found(study)
         if study:
-            self.about.show_lines(describe_acquisition(study.acquisition))
+            self.about.show_lines(describe_acquisition(study.acquisition, result))
         if result:
             self.summary.show_lines(describe_result(result))
             self.findings.show_lines(result.calibration.findings or ["Nothing to correct."])

@@ -8,6 +8,7 @@ from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QSlider
 
 from napari_mosaic.analysis.comparison import rms_difference
+from napari_mosaic.analysis.wording import recipe
 from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.panel import Panel
@@ -15,7 +16,6 @@ from napari_mosaic.plugin.widgets.workbench.bench import Bench
 from napari_mosaic.plugin.widgets.workbench.charts import Convergence, WanderChart
 from napari_mosaic.plugin.widgets.workbench.pointer import Pointer
 from napari_mosaic.plugin.widgets.workbench.tab import Tab
-from napari_mosaic.plugin.widgets.workbench.wording import recipe
 from napari_mosaic.restoration import Restoration
 
 # The slider is logarithmic, from a smoothing of 0.05 to one of 20.

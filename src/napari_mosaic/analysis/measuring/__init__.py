@@ -1,0 +1,1 @@
+"""Numbers with error bars, always from the unsmoothed image."""

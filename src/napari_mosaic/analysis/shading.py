@@ -1,0 +1,126 @@
+"""The shading that errors of the fitted domes and gains leave in the unsmoothed image.
+
+A dome that is fitted 1% too bright darkens all its pixels by 1%, however many are averaged. The
+domes' errors are strongly correlated, since overlaps fix only their ratios, so the table's error
+bars are not enough. Their covariance is the inverse of the Gauss-Newton Hessian with the image
+eliminated. All of it is smooth, and is worked out on cells of half a radius.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+from napari_mosaic.model.calibration import NoiseLaw
+from napari_mosaic.restoration import Restoration
+
+_REACH = 3.0  # radii, where a Gaussian's share of W has fallen to 1e-4
+_PARAMETERS = ("row", "col", "radius", "gain")
+_HELD = 1e-5  # the spread that stands for "known exactly"
+
+
+class Shading:
+    """The covariance of the image's relative error, between cells of `size` pixels a side."""
+
+    def __init__(self, result: Restoration, speckle_area: float) -> None:
+        used = np.flatnonzero(result.columns["used"])
+        self.size = max(1, round(float(np.median(result.columns["radius"][used])) / 2))
+        count = self.cell_sums(result.lit.astype(np.float32))
+        power = self.cell_sums(np.square(result.image * result.lit, dtype=float))
+        self.shape = count.shape
+        level = np.sqrt(power / np.maximum(count, 1)).ravel()
+
+        cells, inside, light, slopes = self._sample_domes(result, used)
+        law = result.calibration.noise or NoiseLaw(result.sigma)
+        signal = level[cells] * np.abs(light)
+        variance = law.variance(signal) + (speckle_area - 1) * (law.speckle * signal) ** 2
+        # Each sample's information about its own light.
+        weight = inside * count.ravel()[cells] * level[cells] ** 2 / variance
+        total = np.bincount(cells.ravel(), (weight * light**2).ravel(), level.size) + 1e-300
+        unknowns = np.arange(4 * len(used)).reshape(-1, 1, 4)
+        places = (part.ravel() for part in np.broadcast_arrays(cells[..., None], unknowns))
+        shares = (weight * light / total[cells])[..., None] * slopes
+        sensitivity = sparse.csr_array((shares.ravel(), tuple(places)), (level.size, unknowns.size))
+        own = np.einsum("kn,kna,knb->kab", weight, slopes, slopes, optimize=True)
+        order = np.arange(len(used) + 1)
+        hessian = sparse.bsr_array((own, order[:-1], order)).tocsr()
+        hessian -= sensitivity.T @ sparse.diags_array(total) @ sensitivity
+
+        layout, precision = _priors(result, used)
+        self._sensitivity = sensitivity @ layout
+        self._factors = splu(
+            (layout.T @ hessian @ layout + sparse.diags_array(precision)).tocsc(),
+            "MMD_AT_PLUS_A",
+            diag_pivot_thresh=0,
+            options={"SymmetricMode": True},
+        )
+
+    def cell_sums(self, values: np.ndarray, origin: tuple[int, int] = (0, 0)) -> np.ndarray:
+        """Sum the last two axes over the cells that a window at `origin` touches."""
+        for axis, first in zip((-2, -1), origin, strict=True):
+            starts = np.arange(-(first % self.size), values.shape[axis], self.size)
+            values = np.add.reduceat(values, starts.clip(0), axis)
+        return values
+
+    def variance(self, weighted: np.ndarray, origin: tuple[int, int]) -> np.ndarray:
+        """Of n weighted sums, given as (n, h, w) weights times the image, in a window."""
+        sums = self.cell_sums(weighted, origin)
+        rows, cols = np.indices(sums.shape[1:]) + np.array(origin)[:, None, None] // self.size
+        part = self._sensitivity[(rows * self.shape[1] + cols).ravel()]
+        return self._spread(part.T @ sums.reshape(len(sums), -1).T)
+
+    def relative_variance(self, points: np.ndarray) -> np.ndarray:
+        """Of the image at (n, 2) pixels, as a share of its square."""
+        cells = np.ravel_multi_index(tuple(points.T.astype(int) // self.size), self.shape, "clip")
+        return self._spread(self._sensitivity[cells].T.toarray())
+
+    def _spread(self, gradients: np.ndarray) -> np.ndarray:
+        return np.einsum("in,in->n", gradients, self._factors.solve(gradients)).clip(0)
+
+    def _sample_domes(self, result: Restoration, used: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For (K, n) cells about each dome: their numbers, whether they are in the field, the
+        light, and its (K, n, 4) derivatives by row, column, radius and gain.
+        """
+        domes = result.fitted
+        centers, radii, gains = domes.centers[used], domes.radii[used], domes.gains[used]
+        reach = round(_REACH * float(np.median(radii)) / self.size)
+        lines = (centers // self.size).astype(int)[..., None] + np.arange(-reach, reach + 1)
+        away = ((lines + 0.5) * self.size - 0.5 - centers[..., None]) / radii[:, None, None]
+        rows, cols = np.broadcast_arrays(lines[:, 0, :, None], lines[:, 1, None, :])
+        inside = (rows >= 0) & (rows < self.shape[0]) & (cols >= 0) & (cols < self.shape[1])
+
+        def beam(down: float = 0, across: float = 0) -> np.ndarray:
+            return domes.beam.sample(away[:, 0] + down, away[:, 1] + across)
+
+        # Differences across a whole cell, so that a sharp rim is never stepped over.
+        half = self.size / float(np.median(radii)) / 2
+        scale = (gains / radii)[:, None, None] / (2 * half)
+        by_row = scale * (beam(down=-half) - beam(down=half))
+        by_col = scale * (beam(across=-half) - beam(across=half))
+        by_radius = by_row * away[:, 0, :, None] + by_col * away[:, 1, None, :]
+        profile = beam()
+        slopes = np.stack([by_row, by_col, by_radius, profile], -1)
+        cells = np.ravel_multi_index((rows, cols), self.shape, "clip")
+        parts = cells, inside, profile * gains[:, None, None], slopes
+        return tuple(part.reshape(len(used), -1, *part.shape[3:]) for part in parts)
+
+
+def _priors(result: Restoration, used: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
+    """The map from the unknowns to each dome's parameters, and the unknowns' prior precisions.
+
+    Beside each dome's own four there are seven that all share: an affine map of the centres, and
+    the mean radius. Those are fitted too, so they are free to a radius.
+    """
+    found, columns = result.calibration, result.columns
+    spreads = [found.sigma_c, found.sigma_c, found.sigma_w, found.sigma_gain]
+    errors = np.column_stack([columns[f"{name}_error"][used] for name in _PARAMETERS])
+    # A dome that the fit let go of, as after a drag, is known no better than its error bar says.
+    own = np.fmax(errors, [spread or _HELD for spread in spreads])
+    centers = result.fitted.centers[used]
+    affine = np.column_stack(
+        [np.ones(len(used)), (centers - centers.mean(0)) / max(result.lit.shape)]
+    )
+    shared = np.zeros((len(used), 4, 7))
+    shared[:, 0, :3] = shared[:, 1, 3:6] = affine
+    shared[:, 2, 6] = 1
+    layout = sparse.hstack([sparse.eye_array(own.size), sparse.csr_array(shared.reshape(-1, 7))])
+    return layout.tocsr(), np.r_[own.ravel(), [np.median(columns["radius"][used])] * 7] ** -2.0

@@ -1,0 +1,117 @@
+"""Results in plain words."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_mosaic.analysis.units import PixelSize, pixel_sizes
+from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.restoration import Restoration
+
+METHOD_LABELS = {
+    "learned": "Learned denoiser",
+    "tv": "Total variation",
+    "paper-2012": "2012 paper",
+    "paper-2014": "2014 paper",
+}
+
+
+NO_DOUBT = "The checks found no reason for doubt."
+
+
+def verdict(result: Restoration) -> str:
+    """Whether the image may mislead, in a few words; `result.doubts` has the reasons."""
+    if not (count := len(result.doubts)):
+        return NO_DOUBT
+    return f"This image may mislead, for {'one reason' if count == 1 else f'{count} reasons'}."
+
+
+def outcome(result: Restoration, seconds: float | None = None) -> str:
+    """One line on the shots that went into a restoration."""
+    flags, used = result.columns["flag"], result.columns["used"]
+    flagged = int(np.count_nonzero((flags != "") & (flags != "excluded")))
+    took = "" if seconds is None else f" in {seconds:.2f} s"
+    count = f"{len(used):,}" if used.all() else f"{np.count_nonzero(used):,} of {len(used):,}"
+    return f"Restored from {count} shots{took}; {flagged or 'none'} flagged."
+
+
+def recipe(result: Restoration) -> str:
+    """The method, with its smoothing if it has one."""
+    label = METHOD_LABELS[result.method]
+    if result.settings.steps.image_step == "learned":
+        return label
+    return f"{label}, β·σ = {result.smoothing:.2f}"
+
+
+def describe_acquisition(acquisition: Acquisition, result: Restoration | None) -> list[str]:
+    frames, field = (" × ".join(map(str, s)) for s in (acquisition.frame_shape, acquisition.shape))
+    kind = np.dtype(acquisition.shots.dtype).name
+    if acquisition.origins is None:
+        lines = [f"{len(acquisition):,} frames of {frames} px, {kind}."]
+    else:
+        lines = [
+            f"{len(acquisition):,} thumbnails of {frames} px on a field of {field} px, {kind}."
+        ]
+    if sizes := pixel_sizes(acquisition, result)[1:]:
+        lines.append(f"A pixel is {describe_pixel(sizes)}.")
+    given = {
+        "dome centres": acquisition.centers,
+        "scanner positions": acquisition.commands,
+        "radius": acquisition.radius,
+        "pulse energies": acquisition.energies,
+        "dark frame": acquisition.dark,
+        "flat field": acquisition.flat,
+        "blur": acquisition.psf,
+        "true scene": acquisition.truth,
+    }
+    if names := [name for name, value in given.items() if value is not None]:
+        lines.append(f"Given: {', '.join(names)}.")
+    return [*lines, *acquisition.notes]
+
+
+def describe_result(result: Restoration) -> list[str]:
+    lines = [f"{recipe(result)}."]
+    if result.settings.steps.image_step != "learned":
+        lines = [f"{recipe(result)} (β = {result.beta:.3g} per count)."]
+    if unlit := result.lit.size - np.count_nonzero(result.lit):
+        share = f"{unlit:,} pixels ({100 * unlit / result.lit.size:.2f}%)"
+        lines.append(f"{share} were unlit or bad: they are filled in, and marked in purple.")
+    return lines
+
+
+def describe_pixel(sizes: Sequence[PixelSize]) -> str:
+    """A pixel's size in each of these units."""
+    sides = (dict.fromkeys(f"{side:.4g}" for side in (one.height, one.width)) for one in sizes)
+    return ", or ".join(
+        f"{' × '.join(own)} {one.unit}" for own, one in zip(sides, sizes, strict=True)
+    )
+
+
+def describe_length(pixels: float, error: float, sizes: Sequence[PixelSize]) -> str:
+    """A length with no direction, and its error, in each of these units."""
+    texts = (f"{with_error(pixels * one.side, error * one.side)} {one.unit}" for one in sizes)
+    return ", or ".join(texts)
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, or the whole number for counts in the thousands."""
+    if value is None or not np.isfinite(value):
+        return "–"
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def with_error(value: float, error: float) -> str:
+    """A value and its standard error, to the error's second digit."""
+    if not (math.isfinite(error) and error > 0):
+        return figure(value)
+    decimals = max(1 - math.floor(math.log10(error)), 0)
+    return f"{value:.{decimals}f} ± {error:.{decimals}f}"
+
+
+def pulse_jitter(result: Restoration) -> float:
+    """The relative spread of the pulse energies, whether a meter or the fit found it."""
+    gains = result.columns["gain"][result.columns["used"].astype(bool)]
+    metered = float(gains.std() / gains.mean()) if result.calibration.metered else 0.0
+    # Gains that are all held at 1 still differ by rounding.
+    return max(round(metered, 4), result.calibration.sigma_gain or 0.0)
