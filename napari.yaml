@@ -40,13 +40,14 @@ contributions:
         [
           "*.mosaic", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.stk", "*.fits", "*.fit", "*.fts",
           "*.fz", "*.spe", "*.sif", "*.h5", "*.hdf5", "*.hdf", "*.nxs", "*.npy", "*.npz",
-          "*.mat", "*.pgm", "*.png", "*.bmp", "*.csv", "*.tsv",
+          "*.mat", "*.pgm", "*.png", "*.bmp", "*.cine", "*.seq", "*.raw", "*.bin", "*.csv",
+          "*.tsv", "*.xlsx",
         ]
 
   writers:
     - command: napari-mosaic.write
       display_name: acquisition and result
-      layer_types: ["image*", "points*", "vectors*"]
+      layer_types: ["image*", "points*", "vectors*", "shapes*", "labels*"]
       filename_extensions: [".mosaic"]
 
   widgets:

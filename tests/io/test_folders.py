@@ -31,12 +31,20 @@ def test_an_instruments_other_files_are_skipped_with_a_note(folder, frames):
     for source in (folder, list(folder.iterdir())):
         acquisition = read(source)
         np.testing.assert_array_equal(acquisition.shots, frames)
-        assert acquisition.notes == ("Skipped log.csv, settings.xml.",)
+        log, settings = acquisition.notes
+        assert log.startswith("Skipped log.csv: no column") and "settings.xml: not a" in settings
 
 
-def test_a_log_of_positions_is_no_shot_table(folder):
-    (folder / "log.csv").write_text("x,y\n" + "1,2\n" * 5)
-    assert read(folder).centers is None
+def test_a_folders_only_table_is_its_shot_table_unless_it_is_a_log(folder):
+    (folder / "stage.csv").write_text("x,y\n" + "1,2\n" * 40)
+    (folder / "bare.csv").write_text("1,2\n3,4\n")
+    assert read(folder).centers is None and "40 rows for 5 frames" in read(folder).notes[1]
+    (folder / "T07 log.csv").write_text("x,y\n" + "3,4\n" * 5)
+    assert read(folder).centers[0].tolist() == [4, 3]
+    shutil.copy(folder / "T07 log.csv", folder / "plan.csv")
+    with pytest.raises(MosaicError, match=r"plan\.csv, T07 log\.csv could each be"):
+        read(folder)
+    assert read(folder, table=folder / "plan.csv").centers is not None
 
 
 def test_previews_and_strays_are_no_shots(folder, frames):
@@ -48,6 +56,7 @@ def test_previews_and_strays_are_no_shots(folder, frames):
     acquisition = read(folder)
     np.testing.assert_array_equal(acquisition.shots, frames)
     assert "overview.tif, psf2.tif, setup.bmp, shot1.png" in acquisition.notes[0]
+    assert acquisition.shot_names == tuple(f"shot{k}.tif" for k in range(1, 6))
 
 
 @pytest.mark.parametrize("odd", [np.zeros((9, 12), "u2"), np.zeros((10, 12), "u1"), None])
@@ -124,7 +133,7 @@ def test_a_folders_table_serves_whatever_it_fits(folder):
 def test_a_table_that_names_files_orders_them(folder, frames):
     (folder / "late").mkdir()
     (folder / "shot2.tif").rename(folder / "late/shot2.tif")
-    names = ["shot5.tif", "SHOT1.TIF", "shot3", r"D:\bench\shot4.tif", r"late\shot2.tif"]
+    names = ["shot5.tif", "SHOT1.TIF", "/old/shot3", r"D:\bench\shot4.tif", r"late\shot2.tif"]
     rows = "".join(f"{name},{k + 1}\n" for k, name in enumerate(names))
     (folder / "shots.csv").write_text("file,energy\n" + rows)
     np.testing.assert_array_equal(read(folder).shots, frames[[4, 0, 2, 3, 1]])

@@ -1,9 +1,11 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from napari_mosaic import MosaicError, read
+from napari_mosaic import MosaicError, read, write
+from napari_mosaic.io.table_fields import table_headers, with_table
 from napari_mosaic.io.tables.shot_table import read_table
 
 
@@ -137,7 +139,7 @@ def test_a_table_of_the_wrong_length_is_refused(run):
 
 def test_a_log_with_the_runs_name_is_skipped(run):
     run.with_suffix(".csv").write_text("frame,time,temperature\n1,0.1,20\n")
-    assert read(run).notes == ("Skipped run.csv.",)
+    assert read(run).notes[0].startswith("Skipped run.csv: no column")
 
 
 def test_origins_make_thumbnails(run):
@@ -146,3 +148,87 @@ def test_origins_make_thumbnails(run):
     acquisition = read(run)
     assert acquisition.shape == (14, 20)
     np.testing.assert_array_equal(acquisition.origins[-1], [4, 8])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time\n0.001\n0.002",
+        "x,y,Time (ms)\n1,2,1\n3,4,2",
+        "shot;t [µs]\n0;1000,0\n1;2000,0",
+        "energy,time\n,ms\n1,1\n1,2",
+        "energy,time\n1,1000 us\n1,2000 us",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_times_are_in_seconds(table, text, encoding):
+    assert table(text, encoding).fields["times"] == pytest.approx([0.001, 0.002])
+
+
+@pytest.mark.parametrize("times", [("12:00:01", "12:00:02"), ("7", "7")])
+def test_a_clock_that_does_not_time_each_shot_is_left_out_with_a_note(table, times):
+    found = table("energy,time\n1,{}\n2,{}\n".format(*times))
+    assert list(found.fields) == ["energies"] and "'time'" in found.notes[0]
+
+
+def test_times_and_the_scanners_unit_are_exported_again(run):
+    rows = "".join(f"{k},{k},{2 * k}\n" for k in range(5))
+    run.with_suffix(".csv").write_text("time (ms),galvo x (mrad),galvo y (mrad)\n" + rows)
+    write(run.with_name("copy.tif"), read(run))
+    again = read(run.with_name("copy.tif"))
+    assert (again.times[4], again.command_unit, *again.commands[4]) == (0.004, "mrad", 8, 4)
+
+
+def test_of_planned_and_measured_values_the_plan_and_the_meter_are_taken(table):
+    header = "actual x,actual y,target x,target y,set energy,measured energy\n"
+    fields = table(header + "1.5,2.5,1,2,10,8\n").fields
+    assert (fields["centers"].tolist(), fields["energies"].tolist()) == ([[2, 1]], [8])
+
+
+def test_a_workbook_is_read_from_the_sheet_that_holds_the_table(run):
+    run.with_suffix(".csv").unlink()
+    rows = [["Trial 7"], [], ["row", "col", "Energy (µJ)"], *([k, 1.234, "1,5"] for k in range(5))]
+    with pd.ExcelWriter(run.with_suffix(".xlsx")) as book:
+        pd.DataFrame([["Weather", "fog"]]).to_excel(book, sheet_name="notes")
+        pd.DataFrame(rows).to_excel(book, sheet_name="shots", header=False, index=False)
+    acquisition = read(run)
+    assert (*acquisition.centers[4], acquisition.energies[0]) == (4, 1.234, 1.5)
+    with pd.ExcelWriter(run.with_suffix(".xlsx"), mode="a") as book:
+        pd.DataFrame(rows[:-1]).to_excel(book, sheet_name="again", header=False, index=False)
+    with pytest.raises(MosaicError, match="sheets shots, again"):
+        read(run)
+
+
+def test_unknown_headers_can_be_listed_and_mapped(folder):
+    path, columns = folder.parent / "log.csv", {"Pan": "col", "Tilt": "row", "Width": ""}
+    rows = "".join(f"shot{k}.tif;{k},5;1;9\n" for k in range(5, 0, -1))
+    path.write_text("Trial 7\nfile;Pan;Tilt;Width\n" + rows)
+    assert table_headers(path) == {"file": "file", "Pan": "", "Tilt": "", "Width": "width"}
+    assert read(folder, table=path, columns=columns).shot_names[0] == "shot5.tif"
+    assert with_table(read(folder), path, columns).centers[0].tolist() == [1, 1.5]
+    for wrong, cause in (
+        ({"Pan": "left-right"}, "choose row"),
+        ({"Pam": "col"}, "no column 'Pam'"),
+    ):
+        with pytest.raises(MosaicError, match=cause):
+            read(folder, table=path, columns=wrong)
+
+
+def test_a_table_far_longer_than_the_stack_is_refused_unread(run):
+    run.with_suffix(".csv").write_text("row,col\n" + "1,not a number\n" * 100_000)
+    with pytest.raises(MosaicError, match="100,000 rows pass the limit"):
+        read(run)
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "cause"),
+    [
+        ("x,y", [(20 * k, 20 * k) for k in range(5)], "thumbnails"),
+        ("top,left", [(k, k) for k in range(11)] + [(3, 7000)], "thumbnail 11 .* left 7000"),
+    ],
+)
+def test_positions_that_cannot_be_meant_are_refused(tmp_path, header, rows, cause):
+    np.save(tmp_path / "run.npy", np.zeros((len(rows), 10, 12)))
+    np.savetxt(tmp_path / "run.csv", rows, "%d", ",", header=header)
+    with pytest.raises(MosaicError, match=cause):
+        read(tmp_path / "run.npy")

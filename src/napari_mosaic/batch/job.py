@@ -9,7 +9,7 @@ from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.batch.summary import Summary, summarise
 from napari_mosaic.io.atomic import check_writable
 from napari_mosaic.io.estimates import check_mask
-from napari_mosaic.io.exports import write_dome_table, write_image
+from napari_mosaic.io.exports import write_image
 from napari_mosaic.io.guard import protect_inputs
 from napari_mosaic.io.reading import input_files, read
 from napari_mosaic.io.recording import read_recording
@@ -71,7 +71,7 @@ def restore_one(acquisition: Acquisition, recipe: Recipe) -> tuple[Acquisition, 
 def write_outputs(outputs: dict[str, Path], acquisition: Acquisition, result: Restoration) -> None:
     write(outputs["image"], acquisition, result)
     if "domes" in outputs:
-        write_dome_table(outputs["domes"], result)
+        write(outputs["domes"], acquisition, result)
     if "uncertainty" in outputs:
         write_image(outputs["uncertainty"], result.uncertainty, acquisition)
     if "report" in outputs:

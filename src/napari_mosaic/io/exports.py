@@ -103,14 +103,19 @@ def _scale(acquisition: Acquisition, metadata: dict[str, Any]) -> dict[str, Any]
 def shot_columns(acquisition: Acquisition) -> dict[str, Any]:
     """What an acquisition knows about each shot, under a shot table's names."""
     columns: dict[str, Any] = {"shot": np.arange(len(acquisition))}
+    unit = f" ({acquisition.command_unit})" if acquisition.command_unit else ""
     for names, values in (
         (("row", "col"), acquisition.centers),
-        (("scanner y", "scanner x"), acquisition.commands),
+        ((f"scanner y{unit}", f"scanner x{unit}"), acquisition.commands),
         (("top", "left"), acquisition.origins),
     ):
         if values is not None:
             columns |= dict(zip(names, values.T, strict=True))
-    for name, values in (("radius", acquisition.radius), ("energy", acquisition.energies)):
+    for name, values in (
+        ("radius", acquisition.radius),
+        ("energy", acquisition.energies),
+        ("time (s)", acquisition.times),
+    ):
         if values is not None:
             columns[name] = values
     return columns
@@ -121,8 +126,9 @@ def write_shot_table(path: PathLike, columns: Mapping[str, Any]) -> None:
     write_csv(path, dict(zip(columns, np.broadcast_arrays(*columns.values()), strict=True)))
 
 
-def write_dome_table(path: PathLike, result: Restoration) -> None:
-    write_csv(path, {"shot": np.arange(len(result.columns["row"])), **result.columns})
+def dome_columns(acquisition: Acquisition, result: Restoration) -> dict[str, Any]:
+    names = {"file": acquisition.shot_names} if acquisition.shot_names else {}
+    return {"shot": np.arange(len(acquisition)), **names, **result.columns}
 
 
 def write_csv(path: PathLike, columns: Mapping[str, Iterable[Any]]) -> None:

@@ -1,12 +1,16 @@
 """What the name of a file or an array says about it."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Literal
 
 Role = Literal["dark", "flat"]
 
-_ROLES: dict[Role, str] = {"dark": "dark|background|bg", "flat": "flat"}
+_ROLES: dict[Role, str] = {"dark": "darks?|backgrounds?|bg", "flat": "flats?"}
 _QUALIFIERS = "(?:master|mean|avg|average|frame|field|image|current|[mun]?s)*"
+_LAST_NUMBER = re.compile(r"(.*?)(\d{1,18})(\D*)", re.DOTALL)
 
 
 def natural_key(name: object) -> tuple[list[str | int], str]:
@@ -24,10 +28,40 @@ def is_numbered(name: str) -> bool:
     return any(letter.isdigit() for letter in name)
 
 
+def counter(name: str) -> tuple[str, int]:
+    """A name with * for its last number, and that number: ("shot*", 7) for "shot007"."""
+    match = _LAST_NUMBER.fullmatch(name)
+    return (f"{match[1]}*{match[3]}", int(match[2])) if match else (name, 0)
+
+
+def counting_step(counters: Sequence[tuple[str, int]]) -> int | None:
+    """By how much sorted names count up; None if their numbers are no count, but times."""
+    steps = Counter(b[1] - a[1] for a, b in pairwise(counters) if a[0] == b[0] and b[1] > a[1])
+    if not steps:
+        return None
+    [(step, count)] = steps.most_common(1)
+    regular = count >= 0.7 * steps.total() and not any(other % step for other in steps)
+    return step if regular else None
+
+
+def gaps(names: Sequence[str]) -> list[str]:
+    """The numbers that a sorted series of names skips, as "17" or "20 to 23"."""
+    counters = [counter(name) for name in names]
+    step = counting_step(counters)
+    return [
+        str(a + step) if b == a + 2 * step else f"{a + step} to {b - step}"
+        for (series, a), (following, b) in pairwise(counters)
+        if step and series == following and b > a + step
+    ]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+|\d+", name)
+
+
 def role(name: str) -> Role | None:
     """Whether a word of the name marks a dark frame or a flat field."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return next(filter(None, map(plain_role, words)), None)
+    return next(filter(None, map(plain_role, _words(name))), None)
 
 
 def plain_role(name: str) -> Role | None:
@@ -36,3 +70,39 @@ def plain_role(name: str) -> Role | None:
         if re.fullmatch(f"{_QUALIFIERS}(?:{words}){_QUALIFIERS}", family(name)):
             return kind
     return None
+
+
+def _label(name: str) -> frozenset[str]:
+    """The words and numbers that say which run a name belongs to."""
+    words = (word.casefold().lstrip("0") or "0" for word in _words(name) if not plain_role(word))
+    return frozenset(word for word in words if not re.fullmatch(_QUALIFIERS, word))
+
+
+def own_references(
+    references: Iterable[str], shots: Iterable[str], other_runs: Iterable[str]
+) -> list[str]:
+    """Of some dark frames, or flat fields, those of the run whose files or arrays are `shots`.
+
+    They are those that are named after it; failing that, those that are named after no run.
+    """
+    own = frozenset.intersection(*map(_label, shots))
+    others = [label for label in map(_label, other_runs) if not own <= label]
+    labels = {name: _label(name) for name in references}
+
+    def names_a_run(label: frozenset[str]) -> bool:
+        return bool(label) and any(label <= run for run in (own, *others))
+
+    # "dark_1" goes with "run_1" only if there are several runs, and every such number is one's.
+    numbered = [label for label in labels.values() if label and all(map(str.isdecimal, label))]
+    if not (others and all(map(names_a_run, numbered))):
+        labels = {name: frozenset() if key in numbered else key for name, key in labels.items()}
+    # A number behind the run's name, as in "run1_dark_003", counts the dark frames.
+    named = [
+        name
+        for name, label in labels.items()
+        if label and (label <= own or (own and _label(counter(name)[0]) == own))
+    ]
+    words = {word for run in (own, *others) for word in run if not word.isdecimal()}
+    return named or [
+        name for name, label in labels.items() if not (label & words or names_a_run(label))
+    ]

@@ -1,7 +1,7 @@
 """Reading an acquisition, as every interface calls it."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,10 +13,19 @@ from napari_mosaic.io.run import Run, gather
 from napari_mosaic.io.sources import PathLike, Source, as_paths, entries
 from napari_mosaic.io.stack import LazyStack, mean_frame
 from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, SUFFIXES
+from napari_mosaic.io.table_fields import check_columns, fields_of, with_table
+from napari_mosaic.io.table_search import check_length
 from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.errors import MosaicError
 
 
-def read(path: Source, array: str | int | None = None) -> Acquisition:
+def read(
+    path: Source,
+    array: str | int | None = None,
+    *,
+    table: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Acquisition:
     """Read the frames of a file, a folder or a list of files, with their shot table.
 
     Parameters
@@ -24,15 +33,56 @@ def read(path: Source, array: str | int | None = None) -> Acquisition:
     path
         A list may hold the shot table too, and a shot table alone finds its frames.
     array
-        The variable, or the sensor's region, in a file that has several.
+        The variable, channel, series or sensor region, in a file that has several. For a
+        headerless file, the frames' rows, columns and type, as in "480x640 uint16".
+    table
+        The shot table, in place of any that lies beside the frames.
+    columns
+        New names for the table's headers, as in ``{"Pan": "col", "Tilt": "row"}``; "" leaves a
+        column out. row and col are in pixels, "scanner y" and "scanner x" in any unit.
+
+    Returns
+    -------
+    Acquisition
+        The shots in counts as stored, read from disk when they are needed. Its `notes` say what
+        was skipped or assumed.
+
+    Examples
+    --------
+    >>> np.save("run.npy", np.zeros((2, 8, 9), "uint16"))
+    >>> _ = Path("log.csv").write_text("Pan,Tilt\\n1,2\\n3,4\\n")
+    >>> acquisition = read("run.npy", table="log.csv", columns={"Pan": "col", "Tilt": "row"})
+    >>> acquisition.frame(1).shape, acquisition.centers[1].tolist()
+    ((8, 9), [4.0, 3.0])
     """
     paths = as_paths(path)
     if is_mosaic(paths):
         from napari_mosaic.io.mosaic_file import read_acquisition
 
-        return read_acquisition(paths[0])
-    run = gather(paths, None if array is None else str(array))
+        saved = read_acquisition(paths[0])
+        return saved if table is None else with_table(saved, table, columns)
+    run = gather_run(paths, array, table, columns)
     return acquisition_of(run, run.frames.stack)
+
+
+def gather_run(
+    paths: list[Path],
+    array: str | int | None,
+    table: PathLike | None,
+    columns: Mapping[str, str] | None,
+    **options: bool,
+) -> Run:
+    """`gather`, for arguments as a user gave them."""
+    named = None if table is None else as_paths(table)[0]
+    check_columns(columns, named)
+    run = gather(
+        paths, array if array is None else str(array), table=named, columns=columns, **options
+    )
+    if columns and run.table is None:
+        raise MosaicError(f"{run.source}: no table beside it has those columns: name the table")
+    if run.table and not named:
+        check_columns(columns, run.table.path)
+    return run
 
 
 def is_mosaic(paths: list[Path]) -> bool:
@@ -74,11 +124,9 @@ def acquisition_of(run: Run, shots: LazyStack) -> Acquisition:
     """`shots`, which are all or some of a run's frames, with the run's table and references."""
     frames, table = run.frames, run.table
     if table:
-        table.check_length(len(shots), run.source)
+        check_length(table, len(shots), run.source)
     shots.files = run.files
-    fields: dict[str, Any] = dict(table.fields) if table else {}
-    if "radius" in fields and np.ptp(fields["radius"]) == 0:
-        fields["radius"] = fields["radius"][0]
+    fields = fields_of(table, shots.shape[1:]) if table else {}
     # Some cameras declare 12 bits and shift them to the top of 16.
     declared = frames.full_scale is not None and shots[0].max() <= frames.full_scale
     acquisition = Acquisition(
@@ -87,6 +135,7 @@ def acquisition_of(run: Run, shots: LazyStack) -> Acquisition:
         pixel_size=frames.pixel_size,
         pixel_unit=frames.pixel_unit,
         full_scale=frames.full_scale if declared else None,
+        shot_names=frames.names[: len(shots)],
         source=str(run.source),
         notes=run.notes + frames.notes + (table.notes if table else ()),
         **fields,

@@ -1,19 +1,20 @@
 """A sequence of mosaics in one long stack."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any, overload
 
 import numpy as np
 
-from napari_mosaic.io.reading import acquisition_of, is_mosaic, read
-from napari_mosaic.io.run import gather
-from napari_mosaic.io.sources import Source, as_paths
+from napari_mosaic.io.reading import acquisition_of, gather_run, is_mosaic, read
+from napari_mosaic.io.run import Run
+from napari_mosaic.io.sources import PathLike, Source, as_paths
 from napari_mosaic.io.stack import LazyStack, PickedStack
 from napari_mosaic.model.acquisition import Acquisition
-from napari_mosaic.model.errors import refusal
+from napari_mosaic.model.errors import MosaicError, refusal
 
-_PER_SHOT = ("origins", "centers", "radius", "commands", "energies", "times")
+_PER_SHOT = ("origins", "centers", "radius", "commands", "energies", "times", "shot_names")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Recording(Sequence[Acquisition]):
 
     shots: Any
     first: Acquisition
-    varying: dict[str, np.ndarray] = field(default_factory=dict)
+    varying: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return int(self.shots.shape[0]) // len(self.first)
@@ -43,22 +44,51 @@ class Recording(Sequence[Acquisition]):
 
 
 def read_recording(
-    path: Source, shots_per_mosaic: int | None = None, array: str | None = None
+    path: Source,
+    shots_per_mosaic: int | None = None,
+    array: str | None = None,
+    *,
+    table: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> Recording:
-    """Read a recording. Its shot table has a row for each frame, or for each shot of a mosaic.
+    """Read a recording: a long stack, or a folder, that holds one mosaic after another.
 
-    Without `shots_per_mosaic`, a mosaic is as long as the table, if that is shorter than the
-    stack; or else a 4-D array's second axis, or a file of a folder of stacks.
+    Parameters
+    ----------
+    path, array, table, columns
+        As for `read`. The shot table has a row for each frame, or for each shot of a mosaic.
+    shots_per_mosaic
+        Without it, a mosaic is as long as the table, if that is shorter than the stack; or else
+        a 4-D array's second axis, or a file of a folder of stacks.
+
+    Returns
+    -------
+    Recording
+        A sequence of acquisitions. A file that was cut short gives its whole mosaics.
+
+    Examples
+    --------
+    >>> np.save("flight.npy", np.zeros((12, 8, 9)))
+    >>> [len(mosaic) for mosaic in read_recording("flight.npy", shots_per_mosaic=4)]
+    [4, 4, 4]
     """
+    if not (shots_per_mosaic is None or isinstance(shots_per_mosaic, Integral)):
+        raise MosaicError(f"shots_per_mosaic must be a whole number, not {shots_per_mosaic!r}")
     paths = as_paths(path)
     if is_mosaic(paths):
-        return cut_recording(read(paths), shots_per_mosaic)
-    run = gather(paths, array, recording=True)
+        return cut_recording(read(paths, table=table, columns=columns), shots_per_mosaic)
+    return _recording_of(gather_run(paths, array, table, columns, recording=True), shots_per_mosaic)
+
+
+def _recording_of(run: Run, shots_per_mosaic: int | None) -> Recording:
     stack, table = run.frames.stack, run.table
+    # The table of a recording that was cut short may go on past its frames.
+    if table and run.frames.cut_short and table.length > len(stack):
+        table = run.table = table.pick(np.arange(len(stack)))
     length = run.frames.mosaic_length if shots_per_mosaic is None else shots_per_mosaic
     if table is None or table.length == len(stack):
         return cut_recording(acquisition_of(run, stack), length)
-    if shots_per_mosaic is None and len(stack) % table.length == 0:
+    if shots_per_mosaic is None and (run.frames.cut_short or len(stack) % table.length == 0):
         length = table.length
     if length != table.length or table.length > len(stack):
         mosaics = (
@@ -71,7 +101,8 @@ def read_recording(
         )
     stack.files = run.files
     first = acquisition_of(run, PickedStack(stack, np.arange(table.length)))
-    return Recording(stack, _noting_rest(first, len(stack)))
+    names = {"shot_names": run.frames.names} if run.frames.names else {}
+    return Recording(stack, _noting_rest(first, len(stack)), names)
 
 
 def cut_recording(acquisition: Acquisition, shots_per_mosaic: int | None) -> Recording:
@@ -83,13 +114,13 @@ def cut_recording(acquisition: Acquisition, shots_per_mosaic: int | None) -> Rec
             f"its {len(acquisition):,} frames make no mosaic of {shots_per_mosaic:,} shots"
         )
     values = {name: getattr(acquisition, name) for name in _PER_SHOT}
-    varying = {name: rows for name, rows in values.items() if np.ndim(rows)}
+    varying = {name: rows for name, rows in values.items() if np.ndim(rows) and len(rows)}
     first = _cut(acquisition, acquisition.shots, varying, 0, shots_per_mosaic)
     return Recording(acquisition.shots, _noting_rest(first, len(acquisition)), varying)
 
 
 def _cut(
-    like: Acquisition, shots: Any, varying: dict[str, np.ndarray], start: int, length: int
+    like: Acquisition, shots: Any, varying: dict[str, Any], start: int, length: int
 ) -> Acquisition:
     span = slice(start, start + length)
     rows: dict[str, Any] = {name: values[span] for name, values in varying.items()}

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_mosaic.io.errors import NoImage, file_error
+from napari_mosaic.io.errors import NoImage, file_error, listed
 from napari_mosaic.io.formats.frames import Frames, open_frames
-from napari_mosaic.io.names import Role, family, is_numbered, plain_role, role
-from napari_mosaic.io.sources import stem
+from napari_mosaic.io.names import Role, family, gaps, is_numbered, natural_key, plain_role, role
+from napari_mosaic.io.sources import run_stem, stem
 from napari_mosaic.io.stack import JoinedStack, LazyStack
 from napari_mosaic.io.suffixes import FORMATS
 from napari_mosaic.model.errors import MosaicError
@@ -30,6 +30,7 @@ class Opened:
     """Files, each opened once. One that cannot be read is refused only if it is needed."""
 
     array: str | None
+    recording: bool = False
     _files: dict[Path, Frames | MosaicError] = field(default_factory=dict)
 
     def __getitem__(self, path: Path) -> Frames:
@@ -41,11 +42,19 @@ class Opened:
     def attempt(self, path: Path) -> Frames | MosaicError:
         if path not in self._files:
             try:
-                array = None if plain_role(stem(path)) else self.array
-                self._files[path] = open_frames(path, array)
+                self._files[path] = self._open(path)
             except MosaicError as error:
                 self._files[path] = error
         return self._files[path]
+
+    def _open(self, path: Path) -> Frames:
+        if self.array is None or not role(stem(path)):
+            return open_frames(path, self.array, self.recording)
+        # A dark frame may have the shots' channels or regions, but need not have their array.
+        try:
+            return open_frames(path, self.array)
+        except MosaicError:
+            return open_frames(path)
 
     def count(self, path: Path) -> int:
         """A file's frames. One that cannot be read may well be a stack."""
@@ -79,7 +88,10 @@ def roles_of(files: list[Path], opened: Opened) -> dict[Path, Role]:
     """
     roles = {path: kind for path in files if (kind := role(stem(path)))}
     if roles:
-        main = _most_frames(((family(stem(path)), path) for path in files), opened)[0]
+        shots = [path for path in files if not plain_role(stem(path))] or files
+        # On a tie, the series that is named as no reference is the main one.
+        shots.sort(key=roles.__contains__)
+        main = _most_frames(((family(stem(path)), path) for path in shots), opened)[0]
         roles = {
             path: kind
             for path, kind in roles.items()
@@ -97,6 +109,10 @@ def _most_frames(labelled: Iterable[tuple[str, Path]], opened: Opened) -> tuple[
     return label, count / max(1, counts.total())
 
 
+def _family(path: Path) -> str:
+    return family(run_stem(path))
+
+
 def main_series(files: list[Path], opened: Opened) -> list[Path]:
     """The shots among a folder's files: not previews, second copies or stray images."""
     files = [path for path in files if opened.count(path)] or files
@@ -104,15 +120,15 @@ def main_series(files: list[Path], opened: Opened) -> list[Path]:
     best = {stem(path): path for path in sorted(files, key=lambda p: -rank[p.suffix.lower()])}
     copies = {path for path in files if opened.count(path) <= opened.count(best[stem(path)])}
     files = [path for path in files if best[stem(path)] == path or path not in copies]
-    name, share = _most_frames(((family(stem(path)), path) for path in files), opened)
-    members = [path for path in files if family(stem(path)) == name] if share > 0.5 else files
+    name, share = _most_frames(((_family(path), path) for path in files), opened)
+    members = [path for path in files if _family(path) == name] if share > 0.5 else files
     main_format = _most_frames(((FORMATS[path.suffix.lower()], path) for path in members), opened)
     model = next(path for path in members if FORMATS[path.suffix.lower()] == main_format[0])
 
     def belongs(path: Path) -> bool:
         same_format = FORMATS[path.suffix.lower()] == main_format[0]
         alike = opened.kind(path) == opened.kind(model)
-        if share <= 0.5 or family(stem(path)) == name:
+        if share <= 0.5 or _family(path) == name:
             return same_format or (alike and share > 0.5)
         # A damaged file may be a shot, so it is kept, to be refused.
         return same_format and is_numbered(stem(path)) and (alike or opened.kind(path) is None)
@@ -138,10 +154,13 @@ def join(files: list[Path], opened: Opened) -> Frames:
     notes = [note for part in parts for note in part.notes]
     if max(lengths) > 1:
         notes.append(f"Joined the frames of {len(parts):,} files, in the order of their names.")
+    if skipped := gaps([stem(path) for path in sorted(files, key=natural_key)]):
+        notes.append(f"The files' numbering skips {listed(skipped)}: frames may be missing.")
     scales = {part.full_scale for part in parts}
     return replace(
         parts[0],
         stack=JoinedStack([part.stack for part in parts]),
+        names=tuple(path.name for path in files for _ in range(opened.count(path))),
         full_scale=scales.pop() if len(scales) == 1 else None,
         mosaic_length=max(lengths) if len(lengths) == 1 and max(lengths) > 1 else None,
         notes=tuple(dict.fromkeys(notes)),

@@ -26,11 +26,19 @@ FOLDER_TABLE = "shots"
 
 def as_paths(source: Source) -> list[Path]:
     given = [source] if isinstance(source, str | os.PathLike) else source
-    return list(dict.fromkeys(Path(path).expanduser() for path in given))
+    try:
+        return list(dict.fromkeys(Path(path).expanduser() for path in given))
+    except TypeError:
+        raise MosaicError(f"Give the name of a file, not a {type(source).__name__}") from None
 
 
 def stem(path: Path) -> str:
     return path.stem.removesuffix(".ome").removesuffix(".OME")
+
+
+def run_stem(path: Path) -> str:
+    """The stem that the files of a split stack share: Andor adds _X2, Micro-Manager _1."""
+    return re.sub(r"(NDTiffStack|MMStack.*?)_\d+$|_X\d+$", r"\1", stem(path))
 
 
 def is_hidden(path: Path) -> bool:
@@ -106,11 +114,11 @@ def locate(names: Iterable[str], table: Path, folder: Path, known: list[Path]) -
     for name in names:
         written = PureWindowsPath(name.removeprefix("'"))
         path = folder / written.as_posix()
-        foreign = written.drive and not Path(name).is_absolute()
         inside = Path(os.path.abspath(path)).is_relative_to(os.path.abspath(folder))  # noqa: PTH100
-        if not (foreign or inside) or "\0" in name:
+        # An absolute path tells where the frames once lay. Only its last name is used.
+        if not (written.anchor or inside) or "\0" in name:
             raise file_error(table, f"it names {name!r}, outside the acquisition's folder")
-        if len(written.parts) > 1 and not foreign and os.path.lexists(path):
+        if len(written.parts) > 1 and inside and os.path.lexists(path):
             check_inside(path, folder)
             found.append(path)
         else:
@@ -142,7 +150,23 @@ def group_paths(paths: Source) -> list[list[Path]]:
             loose[path.parent].append(path)
     for files in loose.values():
         groups += _group_neighbours(files)
-    return groups
+    return _with_lone_tables(groups)
+
+
+def _with_lone_tables(groups: list[list[Path]]) -> list[list[Path]]:
+    """Give a table that came without frames to its namesake, its folder, or the only run."""
+    tables = [group for group in groups if is_table(group[0]) and not any(map(is_data_file, group))]
+    runs = [group for group in groups if group not in tables]
+    takers = [run for run in runs if run[0].suffix.lower() != MOSAIC_SUFFIX]
+    for group in tables:
+        table = group[0]
+        owners = [run for run in takers if _folded_stem(run[0]) == _folded_stem(table)]
+        owners = owners or [run for run in takers if run[0] == table.parent] or takers
+        if len(owners) == 1:
+            owners[0].extend(path for path in group if path not in owners[0])
+        else:
+            runs.append(group)
+    return runs
 
 
 def _group_neighbours(files: list[Path]) -> list[list[Path]]:
@@ -177,5 +201,4 @@ def _is_stack(path: Path) -> bool:
 
 
 def _run_name(path: Path) -> str:
-    """Micro-Manager carries a long stack on in files numbered _1, _2 and so on."""
-    return re.sub(r"(NDTiffStack|MMStack.*?)_\d+(?=\.)", r"\1", path.name)
+    return run_stem(path) + path.suffix

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from napari_mosaic.model.blocks import blocks
+from napari_mosaic.model.limits import check_memory
 
 
 class LazyStack:
@@ -63,6 +64,7 @@ class LazyStack:
         return frames[(places, *rest)] if rest else frames.reshape(places.shape + self.shape[1:])
 
     def _take(self, indices: np.ndarray) -> np.ndarray:
+        check_memory(self.nbytes / len(self) * len(indices), f"reading {len(indices):,} frames")
         out = np.empty((len(indices), *self.shape[1:]), self.dtype)
         if len(indices):
             self.fill(indices, out)

@@ -62,7 +62,7 @@ def write(
     elif result is None:
         exports.write_shot_table(file, exports.shot_columns(acquisition))
     else:
-        exports.write_dome_table(file, result)
+        exports.write_csv(file, exports.dome_columns(acquisition, result))
 
 
 def check_output(

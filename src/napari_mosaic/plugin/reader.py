@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from napari.components import ViewerModel
-from napari.utils.notifications import show_error
 
 from napari_mosaic.io.errors import AmbiguousArray
 from napari_mosaic.io.formats.frames import COLOUR_NOTE
@@ -15,6 +14,7 @@ from napari_mosaic.io.sources import group_paths, is_table
 from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, SUFFIXES
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.plugin.display import LayerData, open_workbench
+from napari_mosaic.plugin.notices import keep_status_bar_plain, show_error
 from napari_mosaic.plugin.saved_view import reopen
 from napari_mosaic.plugin.study import Study, study_of
 
@@ -28,13 +28,15 @@ def napari_get_reader(path: str | list[str]) -> Callable[[str | list[str]], list
 
 def read_layers(path: str | list[str]) -> list[Any]:
     viewer, drop = _opening()
+    if hasattr(viewer, "window"):
+        keep_status_bar_plain()
     try:
         paths = _companions(path, drop)
         if not paths or (viewer and _already_open(viewer, drop, paths)):
             return _NO_LAYER
         study, layers = _ask_and_open(paths, can_ask=hasattr(viewer, "window"))
     except MosaicError as error:
-        show_error(str(error))
+        show_error(error)
         return _NO_LAYER
     if study is None:
         return _NO_LAYER
@@ -113,7 +115,7 @@ def _groups(drop: _Same) -> dict[Path, tuple[Path, ...]]:
 
 def _lead_rank(path: Path) -> int:
     """A table may go to another reader, and a stray file goes to none, so frames lead."""
-    return 1 if is_table(path) else 0 if path.suffix.lower() in SUFFIXES else 2
+    return 1 if is_table(path) else 0 if path.suffix.lower() in SUFFIXES or path.is_dir() else 2
 
 
 def _already_open(viewer: ViewerModel, drop: Any, paths: tuple[Path, ...]) -> bool:

@@ -8,11 +8,11 @@ from typing import Any
 import napari
 from napari.components import ViewerModel
 from napari.layers import Layer
-from napari.utils.notifications import show_error
 
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.plugin.display import LayerData
 from napari_mosaic.plugin.image_layers import opened_files
+from napari_mosaic.plugin.notices import show_error
 from napari_mosaic.plugin.saved_view import capture_view
 from napari_mosaic.plugin.study import Study, holds_shots, study_of, tag_in
 
@@ -22,7 +22,7 @@ def write_layers(path: str, layers: list[LayerData]) -> list[str]:
         saver(Path(path), _study_in(layers, path), napari.current_viewer())()
     except MosaicError as error:
         # Raised, it would be taken for the lack of a writer, and its message lost.
-        show_error(str(error))
+        show_error(error)
         return []
     return [path]
 

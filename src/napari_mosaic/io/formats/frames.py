@@ -22,6 +22,7 @@ class Frames:
 
     `mosaic_length` is the number of frames under each index of a 4-D array's first axis.
     `restored` marks our own exports. `choices` names the regions of a sensor that has several.
+    `names` holds each frame's file, if they come from several.
     """
 
     stack: LazyStack
@@ -33,12 +34,17 @@ class Frames:
     dark: LazyStack | None = None
     flat: LazyStack | None = None
     restored: bool = False
+    cut_short: bool = False
+    names: tuple[str, ...] = ()
     choices: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
 
-def open_frames(path: Path, array: str | None = None) -> Frames:
-    """The frames of a file in any format. Only headers are read, where the format allows."""
+def open_frames(path: Path, array: str | None = None, salvage: bool = False) -> Frames:
+    """The frames of a file in any format. Only headers are read, where the format allows.
+
+    With `salvage`, a file that was cut short gives the frames that are whole.
+    """
     check_file(path)
     if path.suffix.lower() not in FORMATS:
         raise unknown_type(path)

@@ -1,150 +1,120 @@
-"""From a table's text to its header and its rows of cells."""
+"""From a table's file to its header and its rows of cells."""
 
 import csv
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import accumulate
+import zipfile
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import webencodings
 
-from napari_mosaic.io.errors import file_error, reading
-from napari_mosaic.io.formats.frames import check_file
-from napari_mosaic.io.tables.headers import Column, meaning
+from napari_mosaic.io.errors import NoTable, file_error, listed
+from napari_mosaic.io.tables.headers import Column, known_columns
 from napari_mosaic.io.tables.numbers import is_number
+from napari_mosaic.model.limits import MAX_TABLE_BYTES
 
-MAX_TABLE_BYTES = 1 << 30
-
+Names = Mapping[str, str]
 # Where two fit the header alike, the first is taken: a lone column may have decimal commas.
 _SEPARATORS = ";\t,| "
 _HEADER_WITHIN = 200
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _SUMMARY = re.compile(r"\W*(grand )?(totals?|sum|summe|gesamt|mean|average|avg)\W*", re.IGNORECASE)
-_VALUE = re.compile(r"\s*[\w#]\S*\s*")
 
 
-@dataclass(frozen=True)
-class Cells:
-    """A table's data rows, each with its line number. `columns` are the known ones, by place."""
+class Header(NamedTuple):
+    """The names that end on `line`, counted from 1, and the known `columns` by place."""
 
+    line: int
     separator: str
-    header: list[str]
+    names: list[str]
     columns: dict[int, Column]
-    lines: list[int]
-    rows: list[list[str]]
-
-    def column(self, place: int) -> list[str]:
-        return [row[place].strip() if place < len(row) else "" for row in self.rows]
 
 
-def read_cells(path: Path) -> Cells | None:
-    """The table in a file; None if no line of it names a column of a shot table."""
-    check_file(path)
-    with reading(path):
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise file_error(path, f"it is larger than the limit of {MAX_TABLE_BYTES:,} bytes")
+def read_text(path: Path, names: Names) -> str:
+    """A table as CSV text; of a workbook, the sheet that has the most known columns."""
+    size, workbook = path.stat().st_size, path.suffix.lower() == ".xlsx"
+    if workbook:  # Its XML is some 16 times slower to read than CSV.
+        with zipfile.ZipFile(path) as archive:
+            size = 16 * sum(member.file_size for member in archive.infolist())
+    if size > MAX_TABLE_BYTES:
+        raise NoTable(f"{path}: it is past the limit for a table, 128 MiB of CSV or 8 MiB of XML")
+    if not workbook:
         # A byte-order mark decides. Other code pages spoil only letters that no number needs.
-        text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="replace")
-        lines = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
-        found = _find_header(lines[:_HEADER_WITHIN])
-        if found is None:
-            _refuse_headless(path, lines)
-            return None
-        return _body(path, lines, *found)
+        return webencodings.decode(path.read_bytes(), "utf-8", errors="replace")[0]
+    import pandas as pd
+
+    sheets = pd.read_excel(path, None, header=None, dtype=object, engine="openpyxl")
+    texts = {name: sheet.to_csv(header=False, index=False) for name, sheet in sheets.items()}
+    known = {name: len(find_header(text, names).columns) for name, text in texts.items()}
+    best = [name for name in texts if known[name] == max(known.values())]
+    if known[best[0]] and len({texts[name] for name in best}) > 1:
+        raise file_error(path, f"the sheets {listed(best)} could each be the shot table: keep one")
+    return texts[best[0]]
 
 
 def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    if separator == " ":
-        lines = [line.strip() for line in lines]
+    lines = [line.strip() for line in lines] if separator == " " else lines
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        yield reader.line_num, row
+    return ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
 
 
-def _known(header: list[str]) -> dict[int, Column]:
-    return {place: column for place, name in enumerate(header) if (column := meaning(name))}
-
-
-def _find_header(lines: list[str]) -> tuple[int, str, list[str]] | None:
-    """The (last) line, separator and cells that name the most known columns."""
-    best, found = (0, False), None
+def find_header(text: str, names: Names) -> Header:
+    """The line that names the most known columns, or else the most columns; line 0 if none does."""
+    lines = [line[0] for line in islice(_LINE.finditer(text), _HEADER_WITHIN)]
+    best, found = (0, False, 0), Header(0, ",", [], {})
     odd = [count % 2 for count in accumulate((line.count('"') for line in lines), initial=0)]
     for number, line in enumerate(lines):
-        if not re.search(r"[^\W\d_]", line) or len(line) > 10_000:
+        if not re.search(r"[^\W\d_]", line) or len(line) > 10_000 or "\0" in line:
             continue
         # A quoted name may hold line breaks.
         last = next((n for n in range(number, len(lines)) if odd[n + 1] == odd[number]), number)
-        line = "".join(lines[number : last + 1])
-        below = [row for row in lines[last + 1 :] if re.search(r"\d", row)][:2]
+        line = re.sub("[\r\n]+", " ", "".join(lines[number : last + 1]).lstrip("#%")).strip(" ")
+        below = list(islice(filter(re.compile(r"\d").search, lines[last + 1 :]), 2))
         for separator in _SEPARATORS:
-            text = re.sub("[\r\n]+", " ", line.lstrip("#%")).strip(" ")
-            [(_, header)] = _split([text], separator)
-            known = _known(header)
-            if not known or any(map(is_number, header)):
+            [(_, header)] = _split([line], separator)
+            if any(map(is_number, header)):
                 continue
+            known, rows = known_columns(header, names), [row for _, row in _split(below, separator)]
             # A title such as "Energy" stands above other text, and a header above its numbers.
-            rows = [row for _, row in _split(below, separator)]
             fits = any(_is_data(row, known) and len(row) >= len(header) - 1 for row in rows)
-            if separator == " " and not (fits and len(rows[-1]) == len(header)):
+            if (separator == " " or not known) and not (fits and len(rows[-1]) == len(header)):
                 continue
-            score = (len(known), fits)
-            if score > best or (score == best and found and found[0] < number and not fits):
-                best, found = score, (last, separator, header)
+            score = (len(known), fits, 0 if known else sum(map(bool, header)))
+            if score > best or (score == best and found.line <= number and not fits):
+                best, found = score, Header(last + 1, separator, header, known)
     return found
 
 
 def _is_data(row: list[str], columns: dict[int, Column]) -> bool:
     """Whether a known column holds a value here. Titles, units and footnotes hold none."""
-    numeric = [place for place, column in columns.items() if column.quantity != "file"]
-    if numeric:
-        return any(place < len(row) and is_number(row[place]) for place in numeric)
-    return any(place < len(row) and re.search(r"[.\d]", row[place]) for place in columns)
+    cells = dict(enumerate(row))
+    numeric = [at for at in columns if columns[at].quantity not in ("file", "time")]
+    if numeric or not columns:
+        return any(is_number(cells.get(at, "")) for at in numeric or cells)
+    return any(re.search(r"[.\d]", cells.get(at, "")) for at in columns)
 
 
-def _refuse_headless(path: Path, lines: list[str]) -> None:
-    first = next((line for line in lines if line.strip()), "")
-    if any("\0" in line for line in lines[:_HEADER_WITHIN]):
-        raise file_error(path, "it is not a text file: save it as CSV")
-    if all(is_number(cell) for cell in re.split(r'[\s;,|"]+', first) if cell):
-        raise file_error(path, "it has no header: name its columns, as in row,col,radius")
-
-
-def _body(path: Path, lines: list[str], start: int, separator: str, header: list[str]) -> Cells:
-    columns = _known(header)
+def read_rows(text: str, header: Header, names: Names) -> tuple[Header, dict[int, list[str]]]:
+    """The header with any row of units joined to it, and the data rows by their line numbers."""
+    columns = header.columns
     rows = [
-        (start + 1 + line, row)
-        for line, row in _split(lines[start + 1 :], separator)
-        if (text := "".join(row).strip()) and not (text[0] == "#" and not _is_data(row, columns))
+        (header.line + line, row)
+        for line, row in _split(_LINE.findall(text)[header.line :], header.separator)
+        if (cells := "".join(row)) and not (cells[0] == "#" and not _is_data(row, columns))
     ]
-    if rows and _are_units(rows[0][1], columns):
-        units = dict(enumerate(rows.pop(0)[1]))
-        header = [f"{name} ({units.get(at, '').strip(' ()[]')})" for at, name in enumerate(header)]
-        header = [name.removesuffix(" ()") for name in header]
-        columns = _known(header)
-    while rows and _is_footer(rows[-1][1], rows[0][1], columns):
+    if rows and not (_is_data(rows[0][1], columns) or re.search(r"\.\w{3}", " ".join(rows[0][1]))):
+        units = {at: unit.strip("()[]") for at, unit in enumerate(rows.pop(0)[1]) if unit}
+        full = [f"{n} ({units[at]})" if at in units else n for at, n in enumerate(header.names)]
+        header = header._replace(names=full, columns=known_columns(full, names))
+    while rows and _is_footer(rows[-1][1], rows[0][1], header.columns):
         rows.pop()
-    for line, row in rows:
-        if len(row) > len(header) and "".join(row[len(header) :]).strip():
-            raise file_error(
-                path,
-                f"line {line} has {len(row)} cells, but the header names {len(header)} columns; "
-                "decimal commas need semicolons between the cells",
-            )
-    return Cells(separator, header, columns, [line for line, _ in rows], [row for _, row in rows])
-
-
-def _are_units(row: list[str], columns: dict[int, Column]) -> bool:
-    has_numbers = any(column.quantity != "file" for column in columns.values())
-    names_a_file = any(re.search(r"\.\w{3}", cell) for cell in row)
-    return has_numbers and not names_a_file and not _is_data(row, columns)
+    return header, dict(rows)
 
 
 def _is_footer(row: list[str], first: list[str], columns: dict[int, Column]) -> bool:
-    filled = [cell for cell in row if cell.strip()]
+    lone, *others = filter(None, row)
     # A lone file name or "n/a" is a shot's row, and is refused for what it lacks.
-    remark = len(filled) == 1 and not _is_data(row, columns) and not _VALUE.fullmatch(filled[0])
-    return remark or (_is_summary(row) and not _is_summary(first))
-
-
-def _is_summary(row: list[str]) -> bool:
-    return any(map(_SUMMARY.fullmatch, row))
+    remark = not (others or _is_data(row, columns) or re.fullmatch(r"[\w#]\S*", lone))
+    return remark or (any(map(_SUMMARY.fullmatch, row)) and not any(map(_SUMMARY.fullmatch, first)))

@@ -3,22 +3,18 @@
 import math
 import re
 import unicodedata
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
 class Column(NamedTuple):
-    """A quantity, whether it is in pixels, and for a width the factor that turns it into w.
-
-    The quantities are file, shot, row, col, y, x, top, left, energy, radius, height, and "width"
-    for a width that does not say how it is measured.
-    """
+    """A quantity, and the factor that turns a width into w. A "width" is of no stated kind."""
 
     quantity: str
     in_pixels: bool = True
     factor: float = 1.0
+    measured: bool = False
 
-
-WIDTH_CHOICES = "radius (the Gaussian's standard deviation), fwhm, '1/e2 radius' or '1/e2 diameter'"
 
 _FWHM = 2 * math.sqrt(2 * math.log(2))
 _NAMES = {
@@ -33,6 +29,7 @@ _NAMES = {
     Column("top"): "top, top row, top y, origin row, origin y, roi y, roi row",
     Column("left"): "left, left col, left x, origin col, origin x, roi x, roi col",
     Column("energy"): "energy, energies, energie",
+    Column("time"): "time, t, timestamp, time stamp, elapsed, elapsed time",
     Column("height"): "height",
     Column("radius"): "radius, radii, sigma, std, radius sigma, radius w, sigma w radius",
     Column("radius", factor=1 / _FWHM): "fwhm, fwhm width, fwhm diameter",
@@ -54,14 +51,18 @@ _SPELLINGS = {"diam": "diameter", "dia": "diameter", "σ": "sigma", "d4σ": "d4s
 _PLAIN_WORDS = (
     "nominal center centre spot beam dome position pos laser pulse shot target aim coordinate "
     "coord in at of gaussian thumbnail crop roi px pix pixel pixels matlab based zero one 0 1 "
-    "index idx relative measured intensity"
+    "index idx relative intensity commanded planned set setpoint measured actual readback encoder"
 )
 # Words that put a number in some unit other than pixels.
 _FOREIGN_WORDS = (
     "galvo mirror scanner scan stage command cmd angle voltage dac v mv volt volts rad mrad urad "
     "μrad deg degree degrees radians milliradians m cm mm um μm nm micron microns steps counts "
-    "j mj uj μj nj pj au"
+    "j mj uj μj nj pj au s sec seconds ms us μs ns"
 )
+_UNITS = {
+    unit.lower().replace("µ", "u"): unit
+    for unit in re.findall(r"\w+", "rad mrad µrad deg V mV ms µs ns")
+} | {"degrees": "deg", "volts": "V"}
 _PLAIN, _FOREIGN = frozenset(_PLAIN_WORDS.split()), frozenset(_FOREIGN_WORDS.split())
 # "1/e²" however it is typed, and whatever another code page made of the ².
 _E_SQUARED = re.compile(
@@ -85,11 +86,26 @@ def meaning(header: str) -> Column | None:
         bracketed - naming - _PLAIN - {"w"} or words & _FOREIGN or re.search("[°\ufffd]", text)
     )
     in_pixels |= bool((words | bracketed) & {"px", "pix", "pixel", "pixels"})
+    measured = bool((words | bracketed) & {"measured", "actual", "readback", "encoder"})
     words = (words | naming) - _FOREIGN
     for key in (words, words - (_PLAIN - {"spot", "beam", "roi"}), words - _PLAIN):
         if column := _MEANINGS.get(frozenset(key)):
-            return column._replace(in_pixels=column.in_pixels and in_pixels)
+            return column._replace(in_pixels=column.in_pixels and in_pixels, measured=measured)
     return None
+
+
+def known_columns(header: list[str], names: Mapping[str, str]) -> dict[int, Column]:
+    """The known columns by place. One that is among `names` is renamed, and keeps its unit."""
+    for at, name in enumerate(header := list(header)):
+        if (new := names.get(name, names.get(name.rpartition(" (")[0]))) is not None:
+            header[at] = new and " ".join([new, *(unit[0] for unit in _BRACKETS.finditer(name))])
+    return {at: column for at, name in enumerate(header) if (column := meaning(name))}
+
+
+def unit_in(text: str) -> str:
+    """The unit of an angle, a voltage or a time that a header names, in its usual spelling."""
+    text = re.sub("[µμ\ufffd]", "u", text.lower().replace("°", " deg "))
+    return next((_UNITS[word] for word in re.findall("[a-z]+", text) if word in _UNITS), "")
 
 
 def _words(text: str) -> set[str]:

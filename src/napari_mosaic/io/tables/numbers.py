@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,20 +10,10 @@ _NUMBER = re.compile(
     r"(?(open)\)|(?P<minus>-)?) ?(?P<unit>(?![eE]$)[^\W\d_]{1,7}|[°%\ufffd]\w{0,3})?"
 )
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*")
-_TELLING_CELLS = 2000
 
 
 class BadNumber(ValueError):
-    """The cell at `index` of a column is no number; the message completes a sentence about it."""
-
-    def __init__(self, index: int, cause: str) -> None:
-        super().__init__(cause)
-        self.index = index
-
-
-class Numbers(NamedTuple):
-    values: np.ndarray
-    unit: str
+    """Its arguments are a cell that is no number, and the end of a sentence about it."""
 
 
 def _match(cell: str) -> re.Match | None:
@@ -52,7 +41,7 @@ def _shown_mark(digits: str, most: float = np.inf) -> str | None:
 
 def decimal_marks(cells: list[str], most: float = np.inf) -> set[str]:
     """The decimal marks that the first of these cells give away."""
-    matches = filter(None, map(_match, set(cells[:_TELLING_CELLS])))
+    matches = filter(None, map(_match, set(cells[:2000])))
     return {mark for match in matches if (mark := _shown_mark(match["digits"], most))}
 
 
@@ -65,31 +54,28 @@ def plain_numbers(cells: list[str]) -> np.ndarray | None:
     return values if np.isfinite(values).all() else None
 
 
-def parse_numbers(cells: list[str], table_marks: set[str]) -> Numbers:
-    """A column's values. "1,234" follows the other cells of its column, or else of its table."""
+def parse_numbers(cells: list[str], table_marks: set[str]) -> tuple[np.ndarray, str]:
+    """A column's values and unit. "1,234" follows the rest of its column, or else of its table."""
     marks = decimal_marks(cells) or table_marks
     if marks in ({"."}, {","}):
         swap = str.maketrans(",.", ".," if "," in marks else ",.")
         if (plain := plain_numbers([cell.translate(swap) for cell in cells])) is not None:
-            return Numbers(plain, "")
-    matches = {}
-    for index, cell in enumerate(cells):
-        if cell not in matches:
-            if (match := _match(cell)) is None:
-                raise BadNumber(index, "is not a number" if cell else "is empty")
-            matches[cell] = match
+            return plain, ""
+    matches = {cell: match for cell in dict.fromkeys(cells) if (match := _match(cell))}
     # Beside "987", a "1,234" may well be over a thousand; beside "13,722" it is not.
     hundreds = any(re.fullmatch(r"\d{3}", match["digits"]) for match in matches.values())
     units = [match["unit"] for match in matches.values() if match["unit"]]
     values = {}
-    for cell, match in matches.items():
+    for cell in dict.fromkeys(cells):
         try:
+            if (match := matches.get(cell)) is None:
+                raise ValueError("is not a number" if cell else "is empty")
             if match["unit"] and match["unit"] != units[0]:
                 raise ValueError(f"is not in {units[0]}, like the cells above it")
             values[cell] = _value(match, marks, hundreds)
         except ValueError as error:
-            raise BadNumber(cells.index(cell), str(error)) from None
-    return Numbers(np.array([values[cell] for cell in cells]), units[0] if units else "")
+            raise BadNumber(cell, str(error)) from None
+    return np.array([values[cell] for cell in cells]), units[0] if units else ""
 
 
 def _value(match: re.Match, marks: set[str], hundreds: bool) -> float:
