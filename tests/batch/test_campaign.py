@@ -1,6 +1,7 @@
 """Naming and resuming. Tasks run in this process here; test_cluster.py has the real workers."""
 
 import csv
+import json
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import tifffile
 import napari_mosaic as nm
 from napari_mosaic.batch import campaign
 from napari_mosaic.batch.campaign import run_campaign
-from napari_mosaic.batch.ledger import LEDGER_NAME
+from napari_mosaic.batch.ledger import LEDGER_NAME, stamps
 from napari_mosaic.batch.recipe import Recipe
 
 TV = Recipe(nm.Settings("tv"))
@@ -68,6 +69,7 @@ def test_whatever_changed_is_restored_again(runs, shoot, shows, tmp_path):
     tifffile.imwrite(runs[0], shoot(5).shots)
     assert redone(runs, out, TV) == ["run0"]
     assert shows(tifffile.imread(out / "run0.tif"), shoot(5))
+    assert shows(tifffile.imread(out / "run0-earlier-1.tif"), shoot(0))
     table.unlink()
     assert redone(runs, out, TV) == ["run1"]
     table.write_text(text)
@@ -75,6 +77,7 @@ def test_whatever_changed_is_restored_again(runs, shoot, shows, tmp_path):
     (out / "run2.tif").unlink()
     assert redone(runs, out, TV) == ["run2"]
     assert redone(runs[:1], out, Recipe(nm.Settings(smoothing=2))) == ["run0"]
+    assert len(list(out.glob("*.tif"))) == 4
 
 
 def test_a_changed_dark_frame_is_noticed(runs, shoot, tmp_path):
@@ -110,3 +113,29 @@ def test_outputs_beside_the_inputs_replace_none_and_are_not_taken_for_inputs(sho
         assert redone(list(tmp_path.glob("*.mosaic")), tmp_path, TV, suffix=".mosaic") == expected
     assert len(list(tmp_path.glob("*.mosaic"))) == 2
     assert (tmp_path / "run.mosaic").read_bytes() == before
+
+
+def test_a_folder_of_the_first_release_keeps_what_was_edited_since(runs, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / "summary.csv").write_text("old")
+    with (out / LEDGER_NAME).open("w") as journal:
+        for run in runs:
+            (out / run.name).write_text("old")
+            entry = {"source": str(run), "name": run.stem}
+            done = {"key": "old", "files": stamps([run, out / run.name]), "summary": {}}
+            # A watch noted only the name.
+            journal.write("\n" + json.dumps(entry if run is runs[2] else entry | done))
+    (out / "run1.tif").write_text("edited")
+    first, second, third = run_campaign(runs, out, TV)
+    assert Path(first.output) == out / "run0.tif" and not list(out.glob("*earlier*"))
+    assert "Kept run1.tif" in second.kept and "Kept run2.tif" in third.kept
+    kept = [(out / name).read_text() for name in ("run1.tif", "run2.tif", "summary.csv")]
+    assert kept == ["edited", "old", "old"] and (out / "summary-2.csv").exists()
+    assert redone(runs, out, TV) == []
+
+
+@pytest.mark.parametrize("wrong", [{"suffix": "tif"}, {"workers": 0}, {"workers": 1.5}])
+def test_a_parameter_that_makes_no_sense_is_refused(tmp_path, wrong):
+    with pytest.raises(nm.MosaicError):
+        run_campaign(["run.tif"], tmp_path, **wrong)

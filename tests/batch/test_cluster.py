@@ -2,6 +2,9 @@
 
 import os
 import socket
+import ssl
+from contextlib import suppress
+from functools import partial
 
 import dask
 import psutil
@@ -36,7 +39,24 @@ def test_the_local_cluster_listens_on_loopback_only_and_has_no_dashboard(client)
     assert not client.cluster.scheduler.http_application.applications
 
 
-def test_a_killed_worker_loses_nothing(client, shoot, shows, tmp_path):
+def test_nobody_without_the_key_gets_in(client):
+    stranger = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    stranger.check_hostname, stranger.verify_mode = False, ssl.CERT_NONE
+    client.wait_for_workers(2)
+    workers = client.cluster.scheduler.workers.values()
+    addresses = [client.scheduler.address, *(a for w in workers for a in (w.address, w.nanny))]
+    for address in addresses:
+        assert address.startswith("tls://127.0.0.1:")
+        with (
+            socket.create_connection(("127.0.0.1", int(address.split(":")[-1])), 20) as plain,
+            suppress(ssl.SSLError, ConnectionError),
+            stranger.wrap_socket(plain) as channel,
+        ):
+            assert channel.recv(1) == b""  # Whoever gets in is sent Dask's greeting.
+
+
+def test_a_killed_worker_loses_nothing(client, shoot, shows, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "Client", partial(cluster.Client, security=client.security))
     runs = [tmp_path / f"run{number}.tif" for number in range(9)]
     for number, path in enumerate(runs):
         nm.write(path, shoot(number))

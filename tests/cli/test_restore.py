@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 import tifffile
 
 import napari_mosaic as nm
+from napari_mosaic.batch import job, movie
 from napari_mosaic.io.mosaic_file import read_mosaic
 
 
@@ -118,6 +120,11 @@ def test_a_long_stack_becomes_a_movie(cli, simulate):
         ("run.tif -o out.mosaic --recording", "movie"),
         ("run.tif -o run.tif", "is an input"),
         ("run.tif -o run.csv", "run.csv"),
+        ("-o zeros.tif run.tif", "raw frames"),
+        ("run.tif -o x.tif --uncertainty", "x-uncertainty.tif: the output would replace"),
+        ("run.tif -o out.tif --column Pan=col", "no column 'Pan'"),
+        ("run.tif -o out.tif --sigma nan", "sigma must be positive"),
+        ("run.tif -o out.tif --shots-per-mosaic 0", "at least 2"),
         ("run.csv -o run.tif", "is an input"),
         ("run.mosaic -o run.mosaic", "is an input"),
         ("run.tif -o zeros.tif --dark zeros.tif", "is an input"),
@@ -149,3 +156,26 @@ def test_a_campaign_takes_a_pattern_with_all_that_it_brings_along(cli, simulate)
     assert "notes.txt" in skipped and "b.tif" in error
     assert "[red]a.tif" in done.out and "1 up to date, 1 failed" in done.out
     assert tifffile.imread("out/[red]a.tif").shape == (64, 64)
+
+
+def test_doubts_lead_the_output(cli, simulate, monkeypatch):
+    def doubted(result):
+        return replace(result, doubts=("The scene moved by 3 px.",))
+
+    def recording(*arguments, **options):
+        for mosaic in restore_recording(*arguments, **options):
+            yield replace(mosaic, result=doubted(mosaic.result)) if mosaic.index else mosaic
+
+    restore_recording = movie.restore_recording
+    monkeypatch.setattr(
+        job, "restore", lambda *given, **named: doubted(nm.restore(*given, **named))
+    )
+    monkeypatch.setattr(movie, "restore_recording", recording)
+    simulate("run.tif")
+    assert cli("restore run.tif -o a.tif --method tv").out.startswith("Doubt: The scene moved")
+    for _ in range(2):
+        assert cli("restore run.tif -o out/ --method tv").out.startswith("Doubt about run.tif: The")
+        assert "The scene moved" in Path("out/summary.csv").read_text("utf-8")
+    tifffile.imwrite("run.tif", np.concatenate([tifffile.imread("run.tif")] * 3))
+    done = cli("restore run.tif -o b.tif --method tv --recording")
+    assert done.out.startswith("Doubt: Mosaics 1, 2: The scene moved")

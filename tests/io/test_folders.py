@@ -208,3 +208,24 @@ def test_a_table_in_a_windows_code_page_finds_its_files(folder, frames):
     np.testing.assert_array_equal(acquisition.shots, frames[[1, 0]])
     assert acquisition.commands.tolist() == [[2, 1], [4, 3]]
     assert acquisition.energies.tolist() == [1200.5, 900]
+
+
+def test_a_run_that_is_split_over_files_is_one(tmp_path, frames):
+    files = [tmp_path / name for name in ("run.tif", "run_X2.tif", "run_X3.tif")]
+    for number, path in enumerate(files):
+        tifffile.imwrite(path, frames + number)
+    (tmp_path / "run.csv").write_text("energy\n" + "1\n" * 15)
+    np.testing.assert_array_equal(read(tmp_path).shots[::5], frames[0] + np.c_[:3][..., None])
+    assert len(read(tmp_path).energies) == 15 and group_paths(files) == [files]
+
+
+def test_a_gap_in_the_numbering_is_mentioned(folder):
+    (folder / "shot3.tif").unlink()
+    assert "skips 3" in read(folder).notes[0]
+
+
+def test_a_table_that_is_dropped_with_a_folder_is_that_folders(folder):
+    for table in (folder.with_name("log.csv"), folder / "log.csv"):
+        table.write_text("energy\n1\n2\n3\n4\n5\n")
+        [group] = group_paths([table, folder])
+        assert read(group).energies[4] == 5

@@ -131,3 +131,43 @@ def test_typed_values_override_a_calibration(result):
 def test_a_bad_override_is_refused(values, cause):
     with pytest.raises(MosaicError, match=cause):
         override(None, values)
+
+
+@pytest.mark.parametrize("version_1", [False, True])
+def test_damaged_shots_are_noticed(saved, frames, version_1):
+    old = Path(__file__).parent / "data" / "version-1.mosaic"
+    data = (old if version_1 else saved).read_bytes()
+    saved.write_bytes(data.replace(frames[3, 4].tobytes(), bytes(24)))
+    with pytest.raises(MosaicError, match=r"run\.mosaic: the file is damaged"):
+        read(saved).frame(3)
+
+
+@pytest.mark.parametrize("part", ["image", "text"])
+def test_damage_to_a_result_is_noticed(saved, result, part):
+    old = result.image[3].tobytes() if part == "image" else b"700 counts"
+    saved.write_bytes(saved.read_bytes().replace(old, b"1" + old[1:]))
+    with pytest.raises(MosaicError, match=r"damaged: result/"):
+        read_mosaic(saved)
+
+
+@pytest.mark.parametrize("name", ["acquisition", "acquisition/shots", "result/image"])
+def test_an_incomplete_file_says_what_it_lacks(saved, name):
+    with h5py.File(saved, "r+") as file:
+        del file[name]
+    with pytest.raises(MosaicError, match=f"incomplete.*lacks {name.split('/')[-1]}"):
+        read_mosaic(saved)
+
+
+def test_the_only_copy_of_a_cameras_frames_is_not_replaced(run, frames):
+    path, other = run.with_suffix(".mosaic"), Acquisition(frames + 1)
+    write(path, read(run))
+    write(path, other)
+    with pytest.raises(MosaicError, match="only copy"):
+        write(path, read(run))
+    path.unlink()
+    write(path, read(run))
+    run.unlink()
+    with pytest.raises(MosaicError, match="only copy"):
+        write(path, other)
+    write(path, Acquisition(frames, radius=2))
+    assert read(path).radius == 2

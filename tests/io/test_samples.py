@@ -7,6 +7,7 @@ import pytest
 
 from napari_mosaic import MosaicError, read
 from napari_mosaic.io.reading import region_names
+from napari_mosaic.io.recording import read_recording
 
 
 def test_every_sample_reads_with_its_known_values(shared):
@@ -51,3 +52,23 @@ def test_a_truncated_sif_is_refused_without_hanging(shared, tmp_path):
         (tmp_path / "cut.sif").write_bytes(data[:length])
         with pytest.raises(MosaicError, match=r"cut\.sif"):
             read(tmp_path / "cut.sif")
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "total"),
+    [("cine_781.cine", (15, 256, 256), 176860542), ("sample_norpix6.seq", (6, 32, 36), 143624)],
+)
+def test_fast_cameras_files_are_read_whole_or_refused(shared, tmp_path, name, shape, total):
+    path = shared / "samples/formats/pims" / name
+    shots = np.asarray(read(path).shots)
+    assert (shots.shape, shots[0].sum(dtype=int)) == (shape, total)
+    (tmp_path / name).write_bytes(path.read_bytes()[: int(0.8 * path.stat().st_size)])
+    with pytest.raises(MosaicError, match="truncated"):
+        read(tmp_path / name)
+    np.testing.assert_array_equal(read_recording(tmp_path / name, 2)[1].shots, shots[2:4])
+
+
+def test_ndtiff_names_its_channels(shared):
+    [path] = (shared / "samples/formats/ndtiff").glob("*/*.tif")
+    assert region_names(path) == ("channel DAPI", "channel FITC", "all channels")
+    np.testing.assert_array_equal(read(path, "channel FITC").shots, read(path).shots[1::2])

@@ -80,7 +80,8 @@ def test_a_stack_and_its_table_read_back(tmp_path, full_acquisition):
     again = read(tmp_path / "sim.tif")
     for name in ("shots", "origins", "shape", "centers", "radius", "energies", "pixel_size"):
         np.testing.assert_array_equal(getattr(again, name), getattr(full_acquisition, name), name)
-    assert again.notes == ()
+    [note] = again.notes
+    assert "cuts 1 of the thumbnails" in note
 
 
 def test_a_stacks_table_does_not_replace_a_strangers(tmp_path, full_acquisition):
@@ -130,7 +131,7 @@ def test_a_failed_write_leaves_the_old_file(
     def full_disk(descriptor):
         raise OSError(28, "No space left on device")
 
-    write(tmp_path / name, Acquisition(np.ones((2, 5, 6))))
+    write(tmp_path / name, full_acquisition, result if restored else None)
     before = contents(tmp_path)
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(MosaicError, match=r"a(-lit)?\.\w+: cannot be written: no space"):
@@ -186,3 +187,49 @@ def test_a_disk_that_fills_up_is_a_refusal_and_no_crash(run):
     )
     assert (done.returncode, done.stderr, done.stdout.count("cannot be written")) == (0, "", 7)
     assert contents(run.parent) == before
+
+
+@pytest.mark.parametrize("name", ["out-lit.tif", "out.csv"])
+def test_a_file_beside_the_named_one_is_replaced_only_as_we_left_it(
+    tmp_path, full_acquisition, result, name
+):
+    arguments = tmp_path / "out.tif", full_acquisition, result if "lit" in name else None
+    write(*arguments)
+    write(*arguments)
+    # The same size, and the same time.
+    path, status = tmp_path / name, (tmp_path / name).stat()
+    path.write_bytes(path.read_bytes()[:-1] + b"7")
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    before = contents(tmp_path)
+    with pytest.raises(MosaicError, match=f"{name}: .*not as napari-mosaic wrote it"):
+        write(*arguments)
+    assert contents(tmp_path) == before
+
+
+def test_raw_frames_are_not_replaced_even_by_name(tmp_path, run, frames, full_acquisition, result):
+    tifffile.imwrite(tmp_path / "frame.tif", frames[0])
+    (tmp_path / "cut.tif").write_bytes(run.read_bytes()[:900] + bytes(9000))
+    write(tmp_path / "copy.tif", read(run))
+    write(tmp_path / "copy.tif", read(run))
+    for name in ("run.tif", "frame.tif", "cut.tif", "copy.tif"):
+        with pytest.raises(MosaicError, match="raw frames"):
+            write(tmp_path / name, full_acquisition, result)
+    with pytest.raises(MosaicError, match="raw frames"):
+        write(tmp_path / "copy.tif", Acquisition(frames + 1))
+    tifffile.imwrite(tmp_path / "edited.tif", result.image / 2)
+    write(tmp_path / "edited.tif", full_acquisition, result)
+
+
+def test_what_a_killed_run_left_is_cleared_and_what_a_live_one_writes_is_not(tmp_path):
+    script = """if True:
+        import os, napari_mosaic.io.atomic as atomic
+        with atomic.atomic_write("a.csv") as temporary:
+            temporary.write_text("half")
+            os._exit(1)
+    """
+    with atomic_write(tmp_path / "b.csv") as temporary:
+        temporary.write_text("live")
+        subprocess.run([sys.executable, "-c", script], cwd=tmp_path)
+        assert len(contents(tmp_path)) == 2
+        exports.write_csv(tmp_path / "c.csv", {"a": [1]})
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["b.csv", "c.csv"]

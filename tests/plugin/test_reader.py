@@ -8,9 +8,10 @@ import pytest
 import tifffile
 from napari._qt.dialogs.qt_reader_dialog import QtReaderDialog
 from napari.components import ViewerModel
-from napari.layers import Image
+from napari.layers import Image, Shapes
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QGuiApplication
+from qtpy.QtWidgets import QInputDialog, QLabel
 from scipy.io import savemat
 
 import napari_mosaic as nm
@@ -150,7 +151,9 @@ def test_the_writer_saves_the_study_of_any_of_its_layers(viewer, small, tmp_path
     nm.write(tmp_path / "a.mosaic", acquisition, result := nm.restore(acquisition))
     viewer.open(tmp_path / "a.mosaic", plugin=PLUGIN)
     viewer.layers["dome fits"].save(str(tmp_path / "b.mosaic"))
+    viewer.add_layer(Shapes([[[0, 0], [9, 9]]]))
     viewer.layers.save(str(tmp_path / "c.mosaic"))
+    viewer.layers.pop()
     for name in ("b.mosaic", "c.mosaic"):
         [layer] = [one for one in viewer.open(tmp_path / name, plugin=PLUGIN) if one.visible][1:2]
         np.testing.assert_array_equal(layer.data, result.image)
@@ -174,3 +177,30 @@ def test_a_saved_view_that_makes_no_sense_is_skipped(viewer, small, tmp_path, vi
     nm.write(tmp_path / "run.mosaic", small(), view=view)
     shots = viewer.open(tmp_path / "run.mosaic", plugin=PLUGIN)[0]
     assert shots.visible and study_of(shots).shot == 12
+
+
+def test_a_folder_and_its_table_open_as_one(viewer, tmp_path):
+    (tmp_path / "frames").mkdir()
+    numbered_frames(tmp_path / "frames")
+    (tmp_path / "log.csv").write_text("energy\n" + "2\n" * 12)
+    viewer.open([tmp_path / "log.csv", tmp_path / "frames"], plugin=PLUGIN)
+    [study] = studies(viewer)
+    assert study.acquisition.energies[0] == 2
+
+
+def test_a_layout_is_asked_until_it_fits_and_names_stay_text(
+    analyst, tmp_path, monkeypatch, notifications
+):
+    answers = iter(["8x10 uint16", "8x9 uint16"])
+    monkeypatch.setattr(QInputDialog, "getText", lambda *_, **__: (next(answers), True))
+    np.ones((7, 8, 9), "u2").tofile(tmp_path / "<h1>a.raw")
+    (tmp_path / "<h1>b.tif").write_text("no TIFF")
+    analyst.drop(tmp_path / "<h1>a.raw")
+    assert analyst.study.acquisition.shots.shape == (7, 8, 9)
+    labels = analyst.viewer.window._qt_window.statusBar().findChildren(QLabel)
+    assert {label.textFormat() for label in labels} == {Qt.TextFormat.PlainText}
+    analyst.drop(tmp_path / "<h1>b.tif")
+    assert "h1>b.tif" in notifications[0].message
+    # A label breaks the line at a heading, and so is taller if it takes the name for one.
+    shown, plain = QLabel(notifications[0].message), QLabel("a.tif")
+    assert shown.sizeHint().height() < 1.5 * plain.sizeHint().height()

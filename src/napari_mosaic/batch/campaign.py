@@ -1,28 +1,23 @@
 """Many inputs restored into one folder, in parallel, and only as far as they need to be."""
 
-import hashlib
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 from napari_mosaic.batch.failures import describe
-from napari_mosaic.batch.job import check_format, files_in, restore_file
-from napari_mosaic.batch.ledger import Ledger, Stamp, stamps
+from napari_mosaic.batch.job import check_format, files_in, recipe_key, restore_file
+from napari_mosaic.batch.ledger import SUMMARY_NAME, Ledger, Stamp, frames_key, key_of, stamps
 from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.batch.summary import Summary
 from napari_mosaic.io import sources
-from napari_mosaic.io.estimates import mask_path
 from napari_mosaic.io.exports import write_csv
-from napari_mosaic.io.guard import protect_inputs
 from napari_mosaic.io.reading import input_files
 from napari_mosaic.model.errors import MosaicError, refusal
 
-SUMMARY_NAME = "summary.csv"
-
-_Outcome = tuple[Summary, list[Path]]
+_Outcome = tuple[Summary, dict[str, Stamp]]
 
 
 def run_campaign(
@@ -40,26 +35,48 @@ def run_campaign(
 
     Parameters
     ----------
+    inputs
+        Files and folders, each one acquisition.
+    folder
+        Nothing in it is replaced but an earlier result of the same frames, as it was written.
+    recipe
+        How to restore, and what to write beside each image.
+    suffix
+        ".tif" or ".mosaic".
     scheduler
         The address of a Dask scheduler whose workers see the same files under the same paths.
-        Without one, `workers` processes are started here: by default, one for each core.
+    workers
+        Without a scheduler, how many processes to start here: by default, one for each core.
     redo
         Also restore the inputs that an earlier run has done, although they, the recipe and
         their outputs are unchanged.
     progress
         Called with (summary, inputs done, inputs in all) as each input ends.
+
+    Returns
+    -------
+    list of Summary
+        One for each input, in order.
+
+    Examples
+    --------
+    >>> [summary.status for summary in run_campaign(["missing.tif"], "out")]
+    ['failed']
     """
-    recipe, folder = recipe or Recipe(), Path(folder).resolve()
+    if suffix not in (".tif", ".mosaic"):
+        raise MosaicError(f"A campaign writes .tif or .mosaic files, not {suffix!r}")
+    if workers is not None and not (isinstance(workers, int) and workers > 0):
+        raise MosaicError(f"workers must be a whole number from 1, not {workers!r}")
+    recipe, folder = recipe or Recipe(), Path(folder).expanduser().resolve()
     check_format(folder / f"name{suffix}", recipe)
     recipe.load()  # A bad dark frame is refused once, not for every input.
-    ledger = Ledger(folder)
     # A link is named after itself, not after what it leads to.
-    paths = dict.fromkeys(_placed(Path(path)) for path in inputs)
+    paths = dict.fromkeys(map(_placed, sources.as_paths(inputs)))
+    ledger = Ledger(folder, files_in(recipe.files))
     runs = [path for path in paths if path != folder and not ledger.owns(path)]
     if not runs:
         raise refusal(str(folder), "there is nothing to restore but this output folder's own files")
-    protect_inputs(folder / SUMMARY_NAME, runs)
-    outputs = [folder / (name + suffix) for name in ledger.names(runs)]
+    ledger.names(runs)
     keys = list(_keys(runs, recipe, suffix))
     summaries: dict[int, Summary] = {}
 
@@ -73,23 +90,32 @@ def run_campaign(
             known = {field.name: earlier.get(field.name) for field in fields(Summary)}
             note(index, replace(Summary(**known), status="up to date"))  # type: ignore[arg-type]
     todo = [index for index in range(len(runs)) if index not in summaries]
-    calls = [(runs[index], outputs[index], recipe) for index in todo]
-    try:
-        for place, outcome in _execute(calls, scheduler, workers):
-            index = todo[place]
-            summary, read = (
-                _failure(runs[index], outcome) if isinstance(outcome, Exception) else outcome
-            )
-            if summary.status == "restored":
-                written = [*recipe.outputs(outputs[index]).values(), mask_path(outputs[index])]
-                files = stamps([*read, *written])
-                ledger.record(runs[index], keys[index], files, asdict(summary))
-            note(index, summary)
-    finally:
-        ordered = [summaries[index] for index in sorted(summaries)]
-        if ordered:
-            _write_summary(folder / SUMMARY_NAME, ordered)
+    with ledger.staging() as staging:
+        calls = [(runs[index], staging / f"result{suffix}", recipe) for index in todo]
+        try:
+            for place, outcome in _execute(calls, scheduler, workers):
+                index = todo[place]
+                note(index, _publish(ledger, runs[index], keys[index], outcome))
+        finally:
+            ordered = [summaries[index] for index in sorted(summaries)]
+            if ordered:
+                _write_summary(staging / SUMMARY_NAME, ordered)
+                ledger.publish_summary(staging / SUMMARY_NAME)
     return ordered
+
+
+def _publish(ledger: Ledger, run: Path, key: str, outcome: _Outcome | Exception) -> Summary:
+    summary, read = _failure(run, outcome) if isinstance(outcome, Exception) else outcome
+    if summary.status == "failed":
+        return summary
+    try:
+        output, notes = ledger.publish(run, Path(summary.output), frames_key(read))
+        summary = replace(summary, output=str(output))
+        if summary.status == "restored":
+            ledger.record(run, key, read, asdict(summary))
+    except OSError as error:
+        return _failure(run, error)[0]
+    return replace(summary, kept=" ".join(notes))
 
 
 def _placed(path: Path) -> Path:
@@ -108,12 +134,15 @@ def _execute(
         yield from run_all(client, _attempt, calls)
 
 
-def _attempt(source: Path, output: Path, recipe: Recipe) -> _Outcome:
-    """Restore one input; give its summary and the files that were read."""
-    read: list[Path] = []
+def _attempt(source: Path, staged: Path, recipe: Recipe) -> _Outcome:
+    """Restore one input; give its summary, and the files that were read as they were then."""
+    read: dict[str, Stamp] = {}
     try:
+        # A folder for each attempt: a worker that died may have left part of its files.
+        output = staged.parent / secrets.token_hex(8) / staged.name
+        output.parent.mkdir()
         summary = restore_file(
-            source, output, recipe, on_start=lambda a: read.extend(input_files(a))
+            source, output, recipe, on_start=lambda a: read.update(stamps(input_files(a)))
         )
     except Exception as error:
         return _failure(source, error)
@@ -121,12 +150,12 @@ def _attempt(source: Path, output: Path, recipe: Recipe) -> _Outcome:
 
 
 def _failure(source: Path, error: Exception) -> _Outcome:
-    return Summary(str(source), error=describe(error)), []
+    return Summary(str(source), error=describe(error)), {}
 
 
 def _keys(runs: list[Path], recipe: Recipe, suffix: str) -> Iterator[str]:
     """A digest of all that decides each input's outputs, taken before anything is read."""
-    common = (version("napari-mosaic"), recipe, suffix, stamps(files_in(recipe.files)))
+    common = recipe_key(recipe, suffix)
 
     @cache
     def tables(folder: Path) -> dict[str, list[Path]]:
@@ -144,9 +173,12 @@ def _keys(runs: list[Path], recipe: Recipe, suffix: str) -> Iterator[str]:
             files = stamps([*files_in([run]), *beside])
         except MosaicError:
             pass  # Reading it will fail, and say why.
-        yield hashlib.sha256(ascii((common, files)).encode()).hexdigest()
+        yield key_of(common, files)
 
 
 def _write_summary(path: Path, summaries: list[Summary]) -> None:
-    rows = [asdict(summary) | {"notes": " ".join(summary.notes)} for summary in summaries]
+    rows = [
+        asdict(summary) | {"doubts": " ".join(summary.doubts), "notes": " ".join(summary.notes)}
+        for summary in summaries
+    ]
     write_csv(path, {name: [row[name] for row in rows] for name in rows[0]})

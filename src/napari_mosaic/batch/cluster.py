@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
@@ -20,6 +21,8 @@ _LOCAL = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
+    # Dask closes a worker that takes longer than this to restart, and then waits for it for ever.
+    "distributed.deploy.lost-worker-timeout": "1000 days",
     # Dask's setting would hand every freed image back to the system, to be faulted in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
@@ -27,14 +30,17 @@ _LOCAL = {
 
 @contextmanager
 def connect(scheduler: str | None, workers: int | None, tasks: int) -> Iterator[Client]:
-    """A client of `scheduler`, or of new processes that listen on loopback only."""
+    """A client of `scheduler`, or of new processes that only this one can talk to."""
     with ExitStack() as stack:
         if scheduler is None:
-            stack.enter_context(dask.config.set(_LOCAL))
+            scratch = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
+            stack.enter_context(dask.config.set({**_LOCAL, "temporary-directory": scratch}))
             cluster = LocalCluster(
                 n_workers=min(workers or usable_cores(), tasks),
                 threads_per_worker=1,
                 host="127.0.0.1",
+                # Loopback is open to every user of the computer. This asks for a throwaway key.
+                security=True,
                 # The scheduler opens an HTTP port even with no dashboard; leave 8787 to others.
                 dashboard_address="127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},
@@ -81,5 +87,7 @@ def run_all(
 def _outcome(future: Any) -> Any:
     try:
         return future.result()
+    except ModuleNotFoundError as error:
+        return MosaicError(f"The cluster needs napari-mosaic, also on its scheduler: {error}")
     except Exception as error:
         return error

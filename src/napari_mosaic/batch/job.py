@@ -1,23 +1,26 @@
 """One input restored to its files. The command line and a campaign's workers both run this."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
+from napari_mosaic.batch.ledger import key_of, stamps
 from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.batch.summary import Summary, summarise
 from napari_mosaic.io.atomic import check_writable
-from napari_mosaic.io.estimates import check_mask
+from napari_mosaic.io.estimates import check_estimate
 from napari_mosaic.io.exports import write_image
-from napari_mosaic.io.guard import protect_inputs
+from napari_mosaic.io.guard import check_unnamed, protect_inputs, unnamed
 from napari_mosaic.io.reading import input_files, read
 from napari_mosaic.io.recording import read_recording
 from napari_mosaic.io.sources import entries
 from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, TIFF_SUFFIXES
-from napari_mosaic.io.writing import write
+from napari_mosaic.io.writing import check_output, write
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError, refusal
+from napari_mosaic.model.limits import check_restorable
 from napari_mosaic.pipeline import restore
 from napari_mosaic.restoration import Restoration
 
@@ -38,10 +41,11 @@ def restore_file(
     check_format(output, recipe)
     recording = None
     if recipe.makes_movie:
-        recording = read_recording(source, recipe.shots_per_mosaic, recipe.array)
-    acquisition = read(source, recipe.array) if recording is None else recording.first
+        recording = read_recording(source, recipe.shots_per_mosaic, **recipe.reading)
+    acquisition = read(source, **recipe.reading) if recording is None else recording.first
     outputs = recipe.outputs(output)
-    check_outputs(outputs.values(), source, acquisition, recipe)
+    check_outputs(list(outputs.values()), source, acquisition, recipe)
+    check_restorable(len(acquisition), acquisition.shape, acquisition.source)
     if on_start:
         on_start(acquisition)
     if recording is None:
@@ -71,13 +75,22 @@ def restore_one(acquisition: Acquisition, recipe: Recipe) -> tuple[Acquisition, 
 def write_outputs(outputs: dict[str, Path], acquisition: Acquisition, result: Restoration) -> None:
     write(outputs["image"], acquisition, result)
     if "domes" in outputs:
-        write(outputs["domes"], acquisition, result)
+        with unnamed(outputs["domes"]):
+            write(outputs["domes"], acquisition, result)
     if "uncertainty" in outputs:
-        write_image(outputs["uncertainty"], result.uncertainty, acquisition)
+        with unnamed(outputs["uncertainty"]):
+            write_image(outputs["uncertainty"], result.uncertainty, acquisition)
     if "report" in outputs:
         from napari_mosaic.io.report import write_report
 
-        write_report(outputs["report"], acquisition, result)
+        with unnamed(outputs["report"]):
+            write_report(outputs["report"], acquisition, result)
+
+
+def recipe_key(recipe: Recipe, suffix: str) -> str:
+    """A digest of all that decides the outputs, apart from the input."""
+    method, files = recipe.settings.method_name, stamps(files_in(recipe.files))
+    return key_of(version("napari-mosaic"), recipe, method, suffix, files)
 
 
 def check_format(output: Path, recipe: Recipe) -> None:
@@ -94,15 +107,20 @@ def check_format(output: Path, recipe: Recipe) -> None:
 
 
 def check_outputs(
-    outputs: Iterable[Path], source: Path, acquisition: Acquisition, recipe: Recipe
+    outputs: Sequence[Path], source: Path, acquisition: Acquisition, recipe: Recipe
 ) -> None:
-    """Refuse, before any work, an output that cannot be written or that is an input."""
+    """Refuse, before any work, what cannot or must not be written. The user named the first."""
     inputs = [source, *input_files(acquisition), *files_in(recipe.files)]
+    named, *beside = outputs
     for output in outputs:
         protect_inputs(output, inputs)
         check_writable(output)
-        if output.suffix.lower() in TIFF_SUFFIXES:
-            check_mask(output, inputs)
+    if named.suffix.lower() in TIFF_SUFFIXES:
+        check_estimate(named, inputs)
+    elif named.suffix.lower() == MOSAIC_SUFFIX:
+        check_output(named, acquisition)
+    for output in beside:
+        check_unnamed(output)
 
 
 def files_in(paths: Iterable[Path]) -> list[Path]:

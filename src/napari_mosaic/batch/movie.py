@@ -12,7 +12,8 @@ from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.batch.stream import restore_recording
 from napari_mosaic.batch.summary import Summary, combine, summarise
 from napari_mosaic.io.estimates import write_estimate
-from napari_mosaic.io.exports import write_csv, write_movie
+from napari_mosaic.io.exports import dome_columns, write_csv, write_movie
+from napari_mosaic.io.guard import unnamed
 from napari_mosaic.io.recording import Recording
 from napari_mosaic.model.errors import MosaicError
 
@@ -29,7 +30,7 @@ def restore_to_movie(
     """
     instrument = recipe.load()
     first, count = instrument.equip(recording.first), len(recording)
-    summaries: list[Summary] = []
+    summaries: dict[int, Summary] = {}
     tables: list[dict[str, np.ndarray]] = []
     errors: dict[int, str] = {}
     mosaics = restore_recording(
@@ -44,12 +45,10 @@ def restore_to_movie(
                 if len(errors) == count:
                     raise MosaicError(errors[0])
             else:
-                summaries.append(summarise(mosaic.acquisition, result))
+                summaries[mosaic.index] = summarise(mosaic.acquisition, result)
                 if "domes" in outputs:
                     place = np.full(len(first), mosaic.index)
-                    tables.append(
-                        {"mosaic": place, "shot": np.arange(len(first)), **result.columns}
-                    )
+                    tables.append({"mosaic": place, **dome_columns(mosaic.acquisition, result)})
             if "uncertainty" in outputs:
                 np.save(spool, frame if result is None else result.uncertainty)
             if progress:
@@ -62,10 +61,12 @@ def restore_to_movie(
         if "uncertainty" in outputs:
             spool.seek(0)
             spooled = (np.load(spool) for _ in range(count))
-            write_movie(outputs["uncertainty"], spooled, count, first.shape, first)
+            with unnamed(outputs["uncertainty"]):
+                write_movie(outputs["uncertainty"], spooled, count, first.shape, first)
     if "domes" in outputs:
         columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-        write_csv(outputs["domes"], columns)
+        with unnamed(outputs["domes"]):
+            write_csv(outputs["domes"], columns)
     summary = combine(summaries)
     if not errors:
         return summary

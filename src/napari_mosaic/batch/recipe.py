@@ -1,5 +1,6 @@
 """How files are to be restored, in plain values that travel to a worker and key a resumed run."""
 
+import math
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,8 @@ class Recipe:
 
     Attributes
     ----------
+    array, table, columns
+        As for `read`, with `columns` as (header, new name) pairs.
     dark, flat, psf
         Image files. The blur may instead be a Gaussian of `psf_width` pixels, or the `airy`
         pattern of (pupil diameter, wavelength, pixel angle).
@@ -42,6 +45,8 @@ class Recipe:
     settings: Settings = field(default_factory=Settings)
     _: KW_ONLY
     array: str | None = None
+    table: Path | None = None
+    columns: tuple[tuple[str, str], ...] = ()
     dark: Path | None = None
     flat: Path | None = None
     psf: Path | None = None
@@ -57,13 +62,28 @@ class Recipe:
     shots_per_mosaic: int | None = None
     extras: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        if unknown := set(self.extras) - EXTRAS.keys():
+            raise MosaicError(f"Unknown extra {unknown.pop()!r}: choose {', '.join(EXTRAS)}")
+        for name in ("radius", "sigma", "psf_width"):
+            value = getattr(self, name)
+            if value is not None and not 0 < value < math.inf:
+                raise MosaicError(f"{name} must be positive, not {value:g}")
+        if self.shots_per_mosaic is not None and self.shots_per_mosaic < 2:
+            raise MosaicError(f"A mosaic needs at least 2 shots, not {self.shots_per_mosaic}")
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The arguments of `read` that follow the path."""
+        return {"array": self.array, "table": self.table, "columns": dict(self.columns)}
+
     @property
     def makes_movie(self) -> bool:
         return self.recording or self.shots_per_mosaic is not None
 
     @property
     def files(self) -> tuple[Path, ...]:
-        named = (self.dark, self.flat, self.psf, self.calibration_file)
+        named = (self.table, self.dark, self.flat, self.psf, self.calibration_file)
         return tuple(path for path in named if path)
 
     def outputs(self, output: Path) -> dict[str, Path]:

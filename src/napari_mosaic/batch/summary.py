@@ -1,10 +1,13 @@
 """What became of one input, in a few numbers and sentences."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_mosaic.io.errors import listed
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
 
@@ -18,6 +21,10 @@ class Summary:
     status
         "restored", "up to date" (by an earlier run), "partial" (a recording with mosaics that
         failed) or "failed". With the last two, `error` says why.
+    doubts
+        Why the image may mislead; for a recording, those of every mosaic.
+    kept
+        Which earlier files were kept, or renamed, to make room for the output.
     lit
         The share of the field that the domes lit.
     notes
@@ -26,6 +33,7 @@ class Summary:
 
     source: str
     status: str = "failed"
+    doubts: Sequence[str] = ()
     output: str = ""
     method: str = ""
     mosaics: int | None = None
@@ -37,6 +45,7 @@ class Summary:
     lit: float | None = None
     seconds: float | None = None
     error: str = ""
+    kept: str = ""
     notes: Sequence[str] = ()
 
 
@@ -49,6 +58,7 @@ def summarise(acquisition: Acquisition, result: Restoration) -> Summary:
     return Summary(
         acquisition.source,
         "restored",
+        doubts=tuple(result.doubts),
         method=result.method,
         mosaics=1,
         shots=len(acquisition),
@@ -61,11 +71,24 @@ def summarise(acquisition: Acquisition, result: Restoration) -> Summary:
     )
 
 
-def combine(mosaics: Sequence[Summary]) -> Summary:
+def combine(numbered: Mapping[int, Summary]) -> Summary:
     """One summary of a recording's restored mosaics, with the notes of the first."""
-    totals: dict = {}
+    mosaics = list(numbered.values())
+    totals: dict = {"doubts": doubts_by_mosaic({t: one.doubts for t, one in numbered.items()})}
     for name in ("mosaics", "shots", "flagged"):
         totals[name] = sum(getattr(mosaic, name) for mosaic in mosaics)
     for name in ("sigma", "smoothing", "chi2", "lit"):
         totals[name] = float(np.median([getattr(mosaic, name) for mosaic in mosaics]))
     return replace(mosaics[0], **totals)
+
+
+def doubts_by_mosaic(doubts: Mapping[int, Sequence[str]]) -> tuple[str, ...]:
+    """Each kind of doubt once, in the words of the first mosaic that has it, with their numbers."""
+    kinds: dict[str, dict[int, str]] = defaultdict(dict)
+    for number, sentences in doubts.items():
+        for sentence in sentences:
+            kinds[re.sub(r"[\d.,]+", "", sentence)].setdefault(number, sentence)
+    return tuple(
+        f"Mosaic{'s' * (len(found) > 1)} {listed(found)}: {next(iter(found.values()))}"
+        for found in kinds.values()
+    )

@@ -8,22 +8,30 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from numbers import Integral
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from napari_mosaic.batch.ledger import Stamp, stamp
+from napari_mosaic.batch.arrivals import Group, sort_files
+from napari_mosaic.batch.ledger import Stamp, stamp, stamps
+from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.batch.stream import Equip, Pending, RestoredMosaic, in_memory, restore_stream
-from napari_mosaic.io.names import natural_key
-from napari_mosaic.io.reading import input_files, is_mosaic, read
-from napari_mosaic.io.sources import is_data_file, is_hidden
+from napari_mosaic.io import sources
+from napari_mosaic.io.errors import AmbiguousArray, NoImage, listed
+from napari_mosaic.io.names import counter, counting_step, is_numbered, plain_role
+from napari_mosaic.io.reading import acquisition_of, gather_run, input_files, is_mosaic, read
+from napari_mosaic.io.series import Opened
 from napari_mosaic.io.stack import ArrayStack
+from napari_mosaic.io.suffixes import FORMATS, FRAME_SUFFIXES, MOSAIC_SUFFIX
+from napari_mosaic.io.writers import is_being_written
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.errors import MosaicError, refusal
+from napari_mosaic.model.limits import check_restorable
 from napari_mosaic.model.settings import Settings
 
 POLL = 0.05
@@ -37,8 +45,8 @@ PATIENCE = 5.0
 LAST_PATIENCE = 60.0
 # A file that is waited for is read again this often: filling it need not change its stamp.
 REREAD = 1.0
-# This many of the latest files are restored again if they change after all.
-REMEMBERED = 32
+# Each look at the folder also checks this many of the known files, in turn, for a change.
+CHECKED = 256
 
 
 def watch(
@@ -51,160 +59,337 @@ def watch(
     stop: threading.Event | None = None,
     idle: float | None = None,
     equip: Equip | None = None,
+    tell: Callable[[str], None] | None = None,
 ) -> Generator[RestoredMosaic, None, None]:
     """Yield each mosaic of a folder restored: those already there, then each as it is written.
 
     Parameters
     ----------
+    folder
+        Its dark frame, flat field and shot table serve every mosaic. No file in it is locked.
+    settings, calibration, equip
+        As for `restore_stream`.
     shots_per_mosaic
         With it each file is one frame, in natural name order; without it, one whole mosaic.
+    array
+        As for `read`.
     stop, idle
         The watch ends when `stop` is set, or when nothing has changed for `idle` seconds.
-    calibration, equip
-        As for `restore_stream`.
+    tell
+        Called with a sentence when a file is skipped or missing, or the folder is out of reach.
+
+    Returns
+    -------
+    generator of RestoredMosaic
+
+    Examples
+    --------
+    >>> list(watch(".", idle=0))
+    []
     """
-    folder = Path(folder)
-    if not folder.is_dir():
-        raise refusal(str(folder), "there is no such folder to watch")
-    if shots_per_mosaic is not None and shots_per_mosaic < 2:
-        raise MosaicError(f"A mosaic needs at least 2 shots, not {shots_per_mosaic}")
-    watcher = _Watcher(folder, shots_per_mosaic, array)
-    mosaics = watcher.mosaics(stop or threading.Event(), math.inf if idle is None else idle)
-    return restore_stream(mosaics, settings, calibration, equip)
+    recipe = Recipe(array=array, shots_per_mosaic=shots_per_mosaic)
+    watcher = Watcher(Path(folder).absolute(), recipe, idle, tell or (lambda _: None))
+    return restore_stream(watcher.mosaics(stop or threading.Event()), settings, calibration, equip)
+
+
+def check_unambiguous(folder: Path, array: str | None) -> None:
+    """Raise now what the folder's first file leaves open, while the user can still be asked."""
+    files = sorted(filter(sources.is_data_file, sources.entries(folder)), key=_is_headerless)
+    if files and isinstance(error := Opened(array).attempt(files[0]), AmbiguousArray):
+        raise error
+
+
+def _is_headerless(path: Path) -> bool:
+    return FORMATS.get(path.suffix.lower()) == "headerless"
+
+
+class Arrival(NamedTuple):
+    """The stamps of a mosaic's own files, and of the tables and references that came with it."""
+
+    own: dict[str, Stamp]
+    companions: dict[str, Stamp]
 
 
 @dataclass
 class _Sighting:
-    """A file's stamp, and since when it has had it by our clock: a file server's may differ."""
+    """A file's stamp, since when it has had it by our clock, and the one that it was used with."""
 
     stamp: Stamp
     since: float
+    used: Stamp = None
 
 
 @dataclass
-class _Watcher:
-    folder: Path
-    frames_per_mosaic: int | None
-    array: str | None
-    shots_expected: int = 0
-    names: set[str] = field(default_factory=set)
-    waiting: dict[Path, _Sighting] = field(default_factory=dict)
-    taken: deque[tuple[Path, Stamp]] = field(default_factory=lambda: deque(maxlen=REMEMBERED))
-    last_change: float = field(default_factory=time.monotonic)
-    last_read: tuple[dict[Path, Stamp], Acquisition | Exception] | None = None
-    read_at: float = 0.0
+class Watcher:
+    """Finds the mosaics that are ready. Those that `is_done` knows are passed over unread.
 
-    def mosaics(self, stop: threading.Event, idle: float) -> Iterator[Pending | None]:
+    `on_arrival` is called just before each mosaic is given.
+    """
+
+    folder: Path
+    recipe: Recipe
+    idle: float | None = None
+    tell: Callable[[str], None] = field(default=lambda _: None)
+    is_done: Callable[[dict[str, Stamp]], bool] = field(default=lambda _: False)
+    on_arrival: Callable[[Arrival], None] = field(default=lambda _: None)
+
+    def __post_init__(self) -> None:
+        self.count = self.recipe.shots_per_mosaic
+        if not self.folder.is_dir():
+            raise refusal(str(self.folder), "there is no such folder to watch")
+        if not isinstance(self.count or 0, Integral):
+            raise MosaicError(f"shots_per_mosaic must be a whole number, not {self.count!r}")
+        if self.idle is not None and not self.idle >= 0:
+            raise MosaicError(f"idle must be zero or more seconds, not {self.idle}")
+        self.references: set[str] = set()
+        self._listed: set[str] = set()
+        self._tables: set[str] = set()
+        self._seen: dict[str, _Sighting] = {}
+        self._turns: deque[str] = deque()
+        self._waiting: set[str] = set()
+        self._groups: list[Group] = []
+        self._queue: deque[Group] | None = None
+        self._last_change: float = time.monotonic()
+        self._read_at: float = 0.0
+        self._last_read: tuple[dict[str, Stamp], Acquisition | Exception] | None = None
+        self._last_taken: dict[str, str] = {}
+        self._shots_expected: int = 0
+        self._in_reach: bool = True
+
+    def mosaics(self, stop: threading.Event) -> Iterator[Pending | None]:
         while not stop.is_set():
-            self._scan()
-            ending = time.monotonic() - self.last_change > max(idle, SETTLE)
-            while not stop.is_set() and (pending := self._take(ending)):
+            started = time.monotonic()
+            self._scan(everything=self._is_idle())
+            ending, scanning = self._is_idle(), time.monotonic() - started
+            while self._in_reach and not stop.is_set() and (pending := self._take(ending)):
                 yield pending
                 ending = False
-            if ending and time.monotonic() - self.last_change > max(idle, SETTLE):
+            if ending and self._is_idle():
                 return
             yield None
-            stop.wait(POLL)
+            # Listing a day's files takes a while, which must leave the disk to the camera.
+            stop.wait(max(POLL, min(2 * scanning, 1)))
 
-    def _scan(self) -> None:
-        names = set(os.listdir(self.folder))  # noqa: PTH208  (a Path each would be 10 times slower)
-        appeared = [self.folder / name for name in names - self.names]
-        self.names = names
-        new = [path for path in appeared if self._holds_shots(path)]
-        for path, old in list(self.taken):
-            if stamp(path) != old:
-                self.taken.remove((path, old))
-                new.append(path)
-        for path in new:
-            self._look(path)
-        if new:
-            self.waiting = dict(sorted(self.waiting.items(), key=lambda item: natural_key(item[0])))
+    def _is_idle(self) -> bool:
+        idle = math.inf if self.idle is None else max(self.idle, SETTLE)
+        return time.monotonic() - self._last_change > idle
 
-    def _holds_shots(self, path: Path) -> bool:
-        if is_mosaic([path]):
-            return self.frames_per_mosaic is None and not is_hidden(path)
-        return is_data_file(path)
+    def _scan(self, everything: bool) -> None:
+        try:
+            names = set(os.listdir(self.folder))  # noqa: PTH208  (a Path each is 10 times slower)
+        except OSError as error:
+            if self._in_reach:
+                self.tell(f"{self.folder} is out of reach ({error.strerror}): waiting for it.")
+                self._in_reach, self._listed, self._last_change = False, set(), time.monotonic()
+            return
+        self._in_reach, known = True, len(self._seen)
+        appeared, gone, self._listed = names - self._listed, self._listed - names, names
+        self._tables = self._tables - gone | {n for n in appeared if sources.is_table(Path(n))}
+        for name in filter(self._may_hold_frames, appeared):
+            self._look(name)
+        changed = len(self._seen) != known
+        for name in gone & self._seen.keys():
+            # A file that was used keeps its place, so that later mosaics keep theirs.
+            if self._seen[name].used is None:
+                del self._seen[name]
+                self._waiting.discard(name)
+                changed = True
+        if everything or not self._turns:
+            self._turns = deque(self._seen)
+        for _ in range(len(self._turns) if everything else min(CHECKED, len(self._turns))):
+            if (name := self._turns.popleft()) in names:
+                self._look(name)
+        if changed:
+            self._groups, self.references = sort_files(self._seen, self.count)
+            self._queue = None
 
-    def _look(self, path: Path) -> None:
-        now = stamp(path)
-        if now is None:
-            self.waiting.pop(path, None)
-        elif path not in self.waiting or self.waiting[path].stamp != now:
-            self.last_change = time.monotonic()
-            self.waiting[path] = _Sighting(now, self.last_change)
+    def _may_hold_frames(self, name: str) -> bool:
+        path = self.folder / name
+        suffix = path.suffix.lower()
+        if sources.is_hidden(path) or path.is_dir():
+            return False
+        if suffix == MOSAIC_SUFFIX:
+            return self.count is None
+        if _is_headerless(path) and self.recipe.array is None:
+            self.tell(f"Skipped {name}: to read it, give its layout as the array.")
+            return False
+        return suffix in FRAME_SUFFIXES and not sources.is_export(path)
 
-    def _quiet(self, files: list[Path]) -> float:
+    def _look(self, name: str) -> None:
+        now, seen = stamp(self.folder / name), self._seen.get(name)
+        if now is not None and (seen is None or seen.stamp != now):
+            self._last_change = time.monotonic()
+            self._seen[name] = _Sighting(now, self._last_change, seen.used if seen else None)
+            if name not in self._waiting:
+                self._waiting.add(name)
+                self._queue = None
+
+    def _quiet(self, group: Group) -> float:
         """The seconds for which none of the files has changed."""
-        for path in files:
-            self._look(path)
-        if not files or not all(path in self.waiting for path in files):
-            return 0.0
-        return time.monotonic() - max(self.waiting[path].since for path in files)
+        for name in group.files:
+            self._look(name)
+        return time.monotonic() - max(self._seen[name].since for name in group.files)
 
     def _take(self, ending: bool) -> Pending | None:
         """The next mosaic if it is ready; with `ending`, whatever is left of it."""
-        count = self.frames_per_mosaic or 1
-        files = list(islice(self.waiting, count))
-        if (len(files) < count and not ending) or self._quiet(files) < SETTLE:
+        if self._queue is None:
+            self._queue = deque(g for g in self._groups if not self._waiting.isdisjoint(g.files))
+        queue, place = self._queue, 0
+        while place < len(queue):
+            group = queue[place]
+            quiet, fault = self._quiet(group), self._fault(group)
+            superseded = place + 1 < len(queue)
+            # A series' last mosaic may be filled at any time, and holds up no other series.
+            if (
+                fault
+                and not ending
+                and not (superseded and queue[place + 1].series == group.series)
+            ):
+                place += 1
+                continue
+            if quiet < SETTLE or (fault and not ending and quiet < PATIENCE):
+                return None
+            own = {str(self.folder / name): self._seen[name].stamp for name in group.files}
+            content: Acquisition | Exception | None = None
+            if fault:
+                content = refusal(str(self.folder / group.files[0]), fault)
+            elif not self.is_done(own):
+                content = self._read_once(own)
+                if not (
+                    self._is_stray(group, content) or self._is_final(group, superseded, ending)
+                ):
+                    return None
+            del queue[place]
+            if pending := self._hand_over(group, own, content, whole=not fault):
+                return pending
+        return None
+
+    def _fault(self, group: Group) -> str:
+        """Why a group of frames is no whole mosaic."""
+        if self.count is None:
+            return ""
+        if len(group.files) < self.count:
+            gap = f"; the numbering skips {listed(group.missing)}" if group.missing else ""
+            return f"only {len(group.files)} of its mosaic's {self.count} frames came{gap}"
+        fresh = sum(self._seen[name].used != self._seen[name].stamp for name in group.files)
+        if fresh < self.count:
+            return f"only {fresh} of its mosaic's {self.count} frames were written again"
+        return ""
+
+    def _is_stray(self, group: Group, content: Acquisition | Exception) -> bool:
+        """Whether a file is a preview or a log, beside a series of mosaics."""
+        if self.count:
+            few = 2 * len(group.files) < self.count and not group.missing
+            alone = few and sum(other.series == group.series for other in self._groups) == 1
+        else:
+            alone = isinstance(content, NoImage)
+        return alone and any(other.series != group.series for other in self._groups)
+
+    def _is_final(self, group: Group, superseded: bool, ending: bool) -> bool:
+        """Whether what was just read of the files is what they will hold."""
+        assert self._last_read
+        patience = 0 if ending else self._patience(self._last_read[1], superseded)
+        if self._quiet(group) < max(SETTLE, patience):
+            return False
+        files = [self.folder / name for name in group.files]
+        # What was read while the folder was away says nothing about its files.
+        return all(map(Path.exists, files)) and not (patience and is_being_written(files))
+
+    def _hand_over(
+        self,
+        group: Group,
+        own: dict[str, Stamp],
+        content: Acquisition | Exception | None,
+        whole: bool,
+    ) -> Pending | None:
+        self._waiting.difference_update(group.files)
+        self._last_read, name = None, group.files[0]
+        for seen in map(self._seen.__getitem__, group.files if whole else ()):
+            seen.used = seen.stamp
+        if content is not None and self._is_stray(group, content):
+            self.tell(f"Skipped {listed(group.files)}: not of the mosaics' series.")
             return None
-        stamps = {path: self.waiting[path].stamp for path in files}
-        stale = time.monotonic() - self.read_at > REREAD
-        if self.last_read is None or self.last_read[0] != stamps or stale:
-            self.last_read, self.read_at = (stamps, self._read(files)), time.monotonic()
-        content = self.last_read[1]
-        patience = self._patience(content, superseded=len(self.waiting) > count)
-        if self._quiet(files) < SETTLE:
+        self._mention_gaps(group)
+        if content is None:
             return None
-        if patience and not ending and (self._quiet(files) < patience or _being_written(files)):
-            return None
-        for path in files:
-            del self.waiting[path]
-        if self.frames_per_mosaic is None:
-            self.taken.extend(stamps.items())
+        companions = {}
         if isinstance(content, Acquisition):
-            self.shots_expected = len(content)
-        self.last_read = None
+            self._shots_expected = len(content)
+            files = (path for path in input_files(content) if str(path) not in own)
+            companions = stamps(files)
+        self.on_arrival(Arrival(own, companions))
 
         def load() -> Acquisition:
             if isinstance(content, Exception):
                 raise content
             return content
 
-        return Pending(str(files[0]), load)
+        return Pending(str(self.folder / name), load)
 
-    def _read(self, files: list[Path]) -> Acquisition | Exception:
-        count = self.frames_per_mosaic
-        try:
-            if count and len(files) < count:
-                raise refusal(
-                    str(files[0]), f"only {len(files)} of its mosaic's {count} frames came"
-                )
-            acquisition = read(files if count else files[0], self.array)
-            if count and len(acquisition) != count:
-                raise refusal(str(files[0]), "these files are stacks, not one frame each")
-            if len(acquisition) == 1:
-                raise acquisition.refusal(
-                    "it holds a single frame; if every file does, give the shots per mosaic"
-                )
-            # Read now, so that a later change to the file cannot reach the restoration.
-            shots = in_memory(acquisition).shots
-            if isinstance(shots, np.ndarray):
-                stack = ArrayStack(shots)
-                stack.files = input_files(acquisition)
-                return replace(acquisition, shots=stack)
-            acquisition.frame(len(acquisition) - 1)
-            return acquisition
-        except Exception as error:
-            return error
+    def _mention_gaps(self, group: Group) -> None:
+        """Tell of whole mosaics that the numbering skips."""
+        before, first = self._last_taken.get(group.series), group.files[0]
+        self._last_taken[group.series] = group.files[-1]
+        if before is None or group.missing:
+            return
+        (pattern, old), (same, new) = (counter(Path(name).stem) for name in (before, first))
+        if pattern == same and new > old + 1:
+            own = [
+                name
+                for other in self._groups
+                if other.series == group.series
+                for name in other.files
+            ]
+            step = counting_step([counter(Path(name).stem) for name in own[:CHECKED]])
+            if step and new > old + step:
+                self.tell(f"The numbering skips from {before} to {first}: files may be missing.")
+
+    def _read_once(self, own: dict[str, Stamp]) -> Acquisition | Exception:
+        stale = time.monotonic() - self._read_at > REREAD
+        if self._last_read is None or self._last_read[0] != own or stale:
+            try:
+                content: Acquisition | Exception = self._read(list(map(Path, own)))
+            except Exception as error:
+                content = error
+            self._last_read, self._read_at = (own, content), time.monotonic()
+        return self._last_read[1]
+
+    def _read(self, files: list[Path]) -> Acquisition:
+        if is_mosaic(files):
+            acquisition = read(files)
+        else:
+            run = gather_run(files, **self.recipe.reading, neighbours=self._neighbours())
+            acquisition = acquisition_of(run, run.frames.stack)
+        if self.count and len(acquisition) != self.count:
+            raise refusal(str(files[0]), "these files are stacks, not one frame each")
+        if len(acquisition) == 1:
+            cause = "it holds a single frame; if every file does, give the shots per mosaic"
+            raise NoImage(f"{files[0]}: {cause}")
+        check_restorable(len(acquisition), acquisition.shape, acquisition.source)
+        # Read now, so that a later change to the file cannot reach the restoration.
+        shots = in_memory(acquisition).shots
+        if isinstance(shots, np.ndarray):
+            stack = ArrayStack(shots)
+            stack.files = input_files(acquisition)
+            return replace(acquisition, shots=stack)
+        acquisition.frame(len(acquisition) - 1)
+        return acquisition
+
+    def _neighbours(self) -> list[Path]:
+        """The references and tables; and the other runs, if any of those may be named after one."""
+        references = self.references & self._listed
+        labelled = any(is_numbered(n) or not plain_role(Path(n).stem) for n in references)
+        runs = self._seen.keys() if not self.count and (labelled or self._tables) else ()
+        return [self.folder / name for name in sorted({*references, *self._tables, *runs})]
 
     def _patience(self, content: Acquisition | Exception, superseded: bool) -> float:
         """How long the files must stay as they are before this content is believed."""
         if isinstance(content, Acquisition):
             # A table fixes the number of shots; a stack of any other length does not read.
-            counted = self.frames_per_mosaic or content.centers is not None
-            short = not counted and len(content) < self.shots_expected
+            counted = self.count or content.centers is not None
+            short = not counted and len(content) < self._shots_expected
             if not short and not _ends_blank(content):
-                known = counted or self.shots_expected or superseded
+                known = counted or self._shots_expected or superseded
                 return 0.0 if known else FIRST_PATIENCE
         return PATIENCE if superseded else LAST_PATIENCE
 
@@ -214,17 +399,3 @@ def _ends_blank(acquisition: Acquisition) -> bool:
     first, last = (acquisition.frame(k)[-1] for k in (0, len(acquisition) - 1))
     # Frames that are mostly zeros anyway, as from a photon counter, tell nothing.
     return not last.any() and (np.mean(first != 0) > 0.5 or not acquisition.frame(0).any())
-
-
-def _being_written(files: list[Path]) -> bool:
-    """Whether a program on this computer has one of the files open to write; Linux can tell."""
-    import psutil
-
-    if not psutil.LINUX:
-        return False
-    names = {str(path.resolve()) for path in files}
-    return any(
-        file.path in names and file.mode != "r"
-        for process in psutil.process_iter(["open_files"])
-        for file in process.info["open_files"] or ()
-    )

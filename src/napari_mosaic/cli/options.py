@@ -20,7 +20,12 @@ def option(help: str, *names: str, metavar: str | None = None) -> Any:
 
 
 Array = Annotated[
-    str | None, option("The variable or region to read, in a file with several.", metavar="NAME")
+    str | None,
+    option(
+        "The variable, channel, series or region to read, in a file with several; or a headerless "
+        "file's rows, columns and type, as in '480x640 uint16'.",
+        metavar="NAME",
+    ),
 ]
 PsfFile = Annotated[Path | None, option("Blur, as an image of a point source.", metavar="FILE")]
 PsfWidth = Annotated[
@@ -86,6 +91,17 @@ def _recipe(
         str | None, option("Shots to keep even if they are flagged.", metavar="SHOTS")
     ] = None,
     array: Array = None,
+    table: Annotated[
+        Path | None, option("The shot table. Default: the one beside the frames.", metavar="FILE")
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        option(
+            "Say what a column of the table is, as in Pan=col. Repeatable.",
+            "--column",
+            metavar="HEADER=NAME",
+        ),
+    ] = None,
     dark: Annotated[
         Path | None, option("A dark frame, or a stack to average.", metavar="FILE")
     ] = None,
@@ -131,6 +147,8 @@ def _recipe(
     return Recipe(
         settings,
         array=array,
+        table=table and table.absolute(),
+        columns=tuple(_pair("--column", "Pan=col", text) for text in columns or ()),
         dark=dark and dark.absolute(),
         flat=flat and flat.absolute(),
         psf=psf and psf.absolute(),
@@ -172,11 +190,16 @@ def _number(name: str, text: str) -> float:
         raise MosaicError(f"{name} must be a number, not {text!r}") from None
 
 
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
+def _pair(option: str, example: str, text: str) -> tuple[str, str]:
+    name, equals, value = text.rpartition("=")
     if not equals:
-        raise MosaicError(f"--set takes NAME=VALUE, as in offset=700, not {text!r}")
-    return name.strip().replace("-", "_"), value.strip()
+        raise MosaicError(f"{option} takes NAME=VALUE, as in {example}, not {text!r}")
+    return name.strip(), value.strip()
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, value = _pair("--set", "offset=700", text)
+    return name.replace("-", "_"), value
 
 
 def _shots(name: str, text: str | None) -> tuple[int, ...]:

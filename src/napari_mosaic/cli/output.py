@@ -35,6 +35,11 @@ def figures(summary: "Summary") -> str:
     )
 
 
+def say_doubts(summary: "Summary", about: str = "") -> None:
+    for doubt in summary.doubts:
+        say(f"Doubt about {about}: {doubt}" if about else f"Doubt: {doubt}")
+
+
 def mention_mask(output: Path) -> None:
     from napari_mosaic.io.estimates import mask_path
     from napari_mosaic.io.suffixes import TIFF_SUFFIXES

@@ -21,9 +21,10 @@ from napari_mosaic.cli.output import (
     print_table,
     progress_bar,
     say,
+    say_doubts,
 )
 from napari_mosaic.io.names import natural_key, plain_role
-from napari_mosaic.io.suffixes import SUFFIXES
+from napari_mosaic.io.suffixes import SUFFIXES, TABLE_SUFFIXES
 from napari_mosaic.model.errors import MosaicError, refusal
 
 if TYPE_CHECKING:
@@ -79,7 +80,13 @@ def restore(
         shots_per_mosaic=shots_per_mosaic,
         extras=options.extras(domes=domes, uncertainty=uncertainty, report=report),
     )
-    sources, target = _acquisitions(_expand(inputs)), Path(output).expanduser()
+    paths, target = _expand(inputs), Path(output).expanduser()
+    # A stack or a folder that is given with its table is one acquisition.
+    tables = [path for path in paths if path.suffix.lower() in TABLE_SUFFIXES]
+    if len(inputs) == len(paths) == 2 and len(tables) == 1 and recipe.table is None:
+        paths.remove(tables[0])
+        recipe = replace(recipe, table=tables[0].absolute())
+    sources = _acquisitions(paths)
     if output.endswith(("/", os.sep)) or target.is_dir() or not target.suffix:
         summaries = _campaign(
             sources, target, recipe, options.suffix(kind), scheduler, workers, redo
@@ -146,6 +153,7 @@ def _single(source: Path, output: Path, recipe: Recipe) -> "Summary":
 
     with progress_bar("Restoring") as progress:
         summary = restore_file(source, output, recipe, progress, lambda _: announce_compilation())
+    say_doubts(summary)
     mosaics = f"{summary.mosaics:,} mosaics, " if recipe.makes_movie else ""
     say(f"{source}: {mosaics}{summary.shots:,} shots restored with {summary.method}")
     for line in (*summary.notes, figures(summary)):
@@ -166,7 +174,8 @@ def _campaign(
     workers: int | None,
     redo: bool,
 ) -> "list[Summary]":
-    from napari_mosaic.batch.campaign import SUMMARY_NAME, run_campaign
+    from napari_mosaic.batch.campaign import run_campaign
+    from napari_mosaic.batch.ledger import Ledger
 
     if scheduler is None:
         announce_compilation()
@@ -188,18 +197,28 @@ def _campaign(
             redo=redo,
             progress=progress,
         )
-    header = ("Input", "Status", "Output", "Shots", "Flagged", "σ", "χ²", "Seconds")
+    for summary in summaries:
+        say_doubts(summary, about=_shown(summary.source))
+        if summary.kept:
+            notify(summary.kept)
+    header = ("Input", "Status", "Doubts", "Output", "Shots", "Flagged", "σ", "χ²", "Seconds")
     print_table(header, map(_row, summaries))
     counts = Counter(summary.status for summary in summaries)
     totals = ", ".join(f"{count:,} {status}" for status, count in counts.items())
-    say(f"{totals}. The details are in {folder / SUMMARY_NAME}")
+    if doubtful := sum(bool(summary.doubts) for summary in summaries):
+        totals += f"; {doubtful:,} with doubts"
+    say(f"{totals}. The details are in {Ledger(folder).summary_path()}")
     return summaries
 
 
+def _shown(source: str) -> str:
+    path = Path(source)
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
 def _row(summary: "Summary") -> list[str]:
-    source = Path(summary.source)
-    shown = source.relative_to(Path.cwd()) if source.is_relative_to(Path.cwd()) else source
-    row = [str(shown), summary.status, Path(summary.output).name]
+    doubts = str(len(summary.doubts) or "")
+    row = [_shown(summary.source), summary.status, doubts, Path(summary.output).name]
     if summary.output:
         row += [f"{summary.shots:,}", f"{summary.flagged:,}", f"{summary.sigma:.3g}"]
         row += [f"{summary.chi2:.2f}", f"{summary.seconds:.2f}"]

@@ -7,8 +7,9 @@ import typer
 
 from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.cli.options import Array, option, with_recipe
-from napari_mosaic.cli.output import announce_compilation, progress_bar, say
+from napari_mosaic.cli.output import announce_compilation, progress_bar, say, say_doubts
 from napari_mosaic.experiments.catalogue import EXPERIMENTS
+from napari_mosaic.model.errors import refusal
 
 
 def view(
@@ -23,8 +24,15 @@ def view(
     ] = None,
 ) -> None:
     """Open an acquisition in napari."""
+    from napari_mosaic.io.guard import protect_inputs
+    from napari_mosaic.io.raw_frames import protect_frames
     from napari_mosaic.plugin import launch
 
+    if screenshot:
+        protect_inputs(screenshot, [source] if source else [])
+        protect_frames(screenshot)
+        if screenshot.suffix.lower() not in (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff"):
+            raise refusal(str(screenshot), "a screenshot's name must end in .png, .jpg or .tif")
     if restore:
         announce_compilation()
     launch.view(source, array=array, restore=restore, screenshot=screenshot)
@@ -44,6 +52,7 @@ def report(
     Any other input is restored first.
     """
     from napari_mosaic.batch.job import check_outputs, restore_one
+    from napari_mosaic.batch.summary import summarise
     from napari_mosaic.io.mosaic_file import read_mosaic
     from napari_mosaic.io.reading import is_mosaic, read
     from napari_mosaic.io.report import write_report
@@ -51,13 +60,14 @@ def report(
     if is_mosaic([source]) and recipe == Recipe():
         acquisition, result, _ = read_mosaic(source)
     else:
-        acquisition, result = read(source, recipe.array), None
+        acquisition, result = read(source, **recipe.reading), None
     check_outputs([output], source, acquisition, recipe)
     if result is None:
         announce_compilation()
         with progress_bar("Restoring"):
             acquisition, result = restore_one(acquisition, recipe)
     write_report(output, acquisition, result)
+    say_doubts(summarise(acquisition, result))
     say(f"Wrote {output}")
 
 

@@ -1,9 +1,12 @@
 """`napari-mosaic watch`."""
 
-from contextlib import closing, suppress
+import re
+import threading
+from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,8 +20,11 @@ from napari_mosaic.cli.output import (
     mention_mask,
     notify,
     say,
+    say_doubts,
 )
-from napari_mosaic.model.errors import MosaicError
+
+if TYPE_CHECKING:
+    from napari_mosaic.batch.summary import Summary
 
 
 @with_recipe
@@ -42,54 +48,40 @@ def watch(
     """Restore mosaics as a camera writes them to a folder.
 
     Files that are already there come first, and none is used before it is complete. The mosaics
-    share one calibration. Ctrl+C stops the watch.
+    share one calibration. Ctrl+C stops the watch, and the same command takes it up again.
     """
-    from napari_mosaic.batch import watch as watching
-    from napari_mosaic.batch.job import write_outputs
-    from napari_mosaic.batch.ledger import Ledger
-    from napari_mosaic.batch.summary import summarise
+    from napari_mosaic.batch.live import LiveRun
 
-    if recipe.best_beta:
-        raise MosaicError("The best β is searched for one simulated mosaic, not in a watch")
-    if kind == "mosaic" and output.resolve() == folder.resolve():
-        raise MosaicError(
-            "The watch would read its own .mosaic files: choose another output folder"
-        )
-    recipe = replace(
-        recipe, extras=options.extras(domes=domes, uncertainty=uncertainty, report=report)
-    )
-    suffix, instrument = options.suffix(kind), recipe.load()
-    mosaics = watching.watch(
-        folder.resolve(),
-        recipe.settings,
-        instrument.calibration,
-        shots_per_mosaic=shots_per_mosaic,
-        array=recipe.array,
-        idle=idle,
-        equip=instrument.equip,
-    )
-    ledger = Ledger(output)
+    extras = options.extras(domes=domes, uncertainty=uncertainty, report=report)
+    recipe = replace(recipe, extras=extras, shots_per_mosaic=shots_per_mosaic)
+    counts, failed, noted = Counter[str](), set[str](), set[str]()
+
+    def show(summary: "Summary") -> None:
+        source, target = Path(summary.source), output / Path(summary.output).name
+        if summary.error:
+            failed.add(summary.source)
+            complain(summary.error, about=source)
+            return
+        failed.discard(summary.source)
+        counts[summary.status] += 1
+        if summary.status != "restored":
+            return
+        say_doubts(summary, about=source.name)
+        say(f"{source.name} -> {target}: {figures(summary)}")
+        # Most notes are the same for every mosaic, but for their numbers.
+        for note in filter(None, (summary.kept, *summary.notes)):
+            if (gist := re.sub(r"[\d.,]+", "", note)) not in noted or note == summary.kept:
+                noted.add(gist)
+                say(f"  {note}")
+        if counts["restored"] == 1:
+            mention_mask(target)
+
+    live = LiveRun(folder, output, recipe, options.suffix(kind), idle, show, notify)
     announce_compilation()
     notify(f"Watching {folder}. Ctrl+C stops.")
-    restored: set[str] = set()
-    failed: set[str] = set()
-    with suppress(KeyboardInterrupt), closing(mosaics):
-        for mosaic in mosaics:
-            source = Path(mosaic.source)
-            if mosaic.acquisition is None or mosaic.result is None:
-                failed.add(mosaic.source)
-                complain(mosaic.error, about=source)
-                continue
-            target = output / (ledger.names([source])[0] + suffix)
-            write_outputs(recipe.outputs(target), mosaic.acquisition, mosaic.result)
-            summary = summarise(mosaic.acquisition, mosaic.result)
-            say(f"{source.name} -> {target}: {figures(summary)}")
-            if not restored:
-                for note in summary.notes:
-                    say(f"  {note}")
-                mention_mask(target)
-            restored.add(mosaic.source)
-            failed.discard(mosaic.source)
-    say(f"{len(restored):,} restored, {len(failed):,} failed")
+    with suppress(KeyboardInterrupt):
+        live.run(threading.Event())
+    earlier = f", {counts['up to date']:,} up to date" if counts["up to date"] else ""
+    say(f"{counts['restored']:,} restored{earlier}, {len(failed):,} failed")
     if failed:
         raise typer.Exit(1)

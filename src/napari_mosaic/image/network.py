@@ -46,6 +46,8 @@ def _spans(length: int) -> list[tuple[slice, slice]]:
 
 @cache
 def _session() -> Any:
+    # onnxruntime writes a device id and queues telemetry on import, unless this is set by then.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()

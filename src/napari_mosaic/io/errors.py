@@ -11,14 +11,15 @@ from napari_mosaic.model.errors import MosaicError
 
 
 class AmbiguousArray(MosaicError):
-    """Several arrays, channels or layouts could be the shots. Pass one of `candidates` as `array`.
-
-    A headerless file may have no candidates: its `array` is typed, as in "480x640 uint16".
-    """
+    """Several arrays, channels or series could be the shots: give one of `candidates`."""
 
     def __init__(self, message: str, candidates: Iterable[str] = ()) -> None:
         super().__init__(message)
         self.candidates = tuple(candidates)
+
+
+class UnknownLayout(AmbiguousArray):
+    """A headerless file needs its layout as `array`, as in "480x640 uint16"."""
 
 
 class NoImage(MosaicError):

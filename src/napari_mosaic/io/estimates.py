@@ -8,11 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from napari_mosaic.io.atomic import atomic_write, check_writable
-from napari_mosaic.io.errors import file_error
 from napari_mosaic.io.exports import write_images
-from napari_mosaic.io.formats import tiff
-from napari_mosaic.io.formats.tiff_metadata import LIT_MASK
-from napari_mosaic.io.guard import protect_inputs
+from napari_mosaic.io.guard import check_unnamed, protect_inputs, unnamed
+from napari_mosaic.io.raw_frames import protect_frames
 from napari_mosaic.io.reading import input_files
 from napari_mosaic.io.sources import PathLike
 from napari_mosaic.io.suffixes import LIT_ENDING
@@ -23,14 +21,14 @@ def mask_path(path: Path) -> Path:
     return path.with_name(path.stem + LIT_ENDING)
 
 
-def check_mask(path: Path, inputs: Iterable[PathLike]) -> None:
-    """Nobody named the mask of `path`, so it replaces nothing but an earlier mask."""
-    mask = mask_path(path)
-    if mask.exists():
-        protect_inputs(mask, inputs)
-        check_writable(mask)
-        if tiff.software(mask) != LIT_MASK:
-            raise file_error(mask, f"the mask of {path.name} would replace it: choose another name")
+def check_estimate(path: Path, inputs: Iterable[PathLike]) -> None:
+    """Refuse an image, or its mask, that would replace what has to be kept."""
+    inputs, mask = list(inputs), mask_path(path)
+    for file in (path, mask):
+        protect_inputs(file, inputs)
+        check_writable(file)
+    protect_frames(path)
+    check_unnamed(mask)
 
 
 def write_estimate(
@@ -45,9 +43,7 @@ def write_estimate(
     The mask, 1 where measured and 0 where filled in, is written if any pixel is unlit, and also
     over the mask of an earlier image of this name.
     """
-    protected = [*inputs, *input_files(acquisition)]
-    protect_inputs(path, protected)
-    check_mask(path, protected)
+    check_estimate(path, [*inputs, *input_files(acquisition)])
     mask, pixels = mask_path(path), math.prod(shape[-2:])
     needed = mask.exists()
 
@@ -66,5 +62,5 @@ def write_estimate(
     with atomic_write(path) as temporary, tempfile.TemporaryFile(dir=temporary.parent) as spool:
         write_images(temporary, images(), shape, acquisition)
         if needed:
-            with atomic_write(mask) as temporary_mask:
+            with unnamed(mask), atomic_write(mask) as temporary_mask:
                 write_images(temporary_mask, masks(), shape, acquisition, mask=True)

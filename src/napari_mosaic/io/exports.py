@@ -11,6 +11,7 @@ import tifffile
 
 from napari_mosaic.io.atomic import atomic_write
 from napari_mosaic.io.formats.tiff_metadata import LIT_MASK, RESTORED, SHOTS
+from napari_mosaic.io.raw_frames import origin_of
 from napari_mosaic.io.sources import PathLike
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.blocks import blocks
@@ -72,7 +73,7 @@ def write_shots(temporary: Path, acquisition: Acquisition) -> None:
         photometric="minisblack",
         bigtiff=_outgrows_tiff(shape, dtype.itemsize),
         software=SHOTS,
-        **_scale(acquisition, {"field_shape": acquisition.shape}),
+        **_scale(acquisition, {"field_shape": acquisition.shape, "origin": origin_of(acquisition)}),
     )
 
 
@@ -91,7 +92,7 @@ def _scale(acquisition: Acquisition, metadata: dict[str, Any]) -> dict[str, Any]
     if acquisition.pixel_size is None:
         return {"metadata": metadata}
     rows, cols = acquisition.pixel_size
-    # ImageJ's description is ASCII, with Java's escapes.
+    # ImageJ's description is ASCII, with Java's escapes. Newer tifffile would escape them again.
     unit = "".join(c if " " <= c <= "~" else f"\\u{ord(c):04X}" for c in acquisition.pixel_unit)
     return {
         "resolution": (1 / cols, 1 / rows),

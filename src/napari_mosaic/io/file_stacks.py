@@ -7,6 +7,7 @@ replaced on Windows, and one that shrinks kills the process.
 import math
 import os
 from collections.abc import Sequence
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,9 @@ from napari_mosaic.io.errors import check_holds, file_error, reading, truncated
 from napari_mosaic.io.stack import LazyStack, runs
 from napari_mosaic.model.blocks import frames_per_block
 from napari_mosaic.model.limits import check_stack
+
+# While this is set, a stack that is cut short gives its whole frames instead of being refused.
+SALVAGING = ContextVar("salvaging", default=False)
 
 
 def stamp_of(status: os.stat_result) -> tuple[int, int]:
@@ -35,12 +39,14 @@ class FileStack(LazyStack):
 
     def fill(self, indices: np.ndarray, out: np.ndarray) -> None:
         with reading(self.path):
-            if stamp_of(self.path.stat()) != self.stamp:
-                self.file_changed()
+            self.check_unchanged()
             self.load(indices, out)
+            # No lock keeps a writer out meanwhile.
+            self.check_unchanged()
 
-    def file_changed(self) -> None:
-        raise file_error(self.path, "the file has changed since it was opened: open it again")
+    def check_unchanged(self) -> None:
+        if stamp_of(self.path.stat()) != self.stamp:
+            raise file_error(self.path, "the file has changed since it was opened: open it again")
 
     def load(self, indices: np.ndarray, out: np.ndarray) -> None:
         raise NotImplementedError
@@ -61,12 +67,15 @@ class RawStack(FileStack):
         self.swapped = not np.dtype(stored).isnative
         self.frame_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         if isinstance(start, Sequence):
-            check_holds(path, max(start) + self.frame_bytes)
             self.starts = np.array(start, np.int64)
         else:
-            stride = stride or self.frame_bytes
-            check_holds(path, start + (len(self) - 1) * stride + self.frame_bytes)
-            self.starts = start + stride * np.arange(len(self))
+            self.starts = start + (stride or self.frame_bytes) * np.arange(len(self))
+        if SALVAGING.get():
+            self.starts = self.starts[
+                : max(1, np.sum(self.starts + self.frame_bytes <= self.stamp[0]))
+            ]
+            self.shape = (len(self.starts), *self.shape[1:])
+        check_holds(path, int(self.starts.max()) + self.frame_bytes)
 
     def load(self, indices: np.ndarray, out: np.ndarray) -> None:
         starts = self.starts[indices]

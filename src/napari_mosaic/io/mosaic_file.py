@@ -4,7 +4,8 @@ import io
 import json
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import reduce
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,14 +13,16 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from napari_mosaic.io import records
+from napari_mosaic.io import checksums, records
 from napari_mosaic.io.acquisition_schema import ACQUISITION
 from napari_mosaic.io.atomic import atomic_write
 from napari_mosaic.io.errors import file_error, reading
 from napari_mosaic.io.file_stacks import stamp_of
 from napari_mosaic.io.formats.frames import check_file
 from napari_mosaic.io.formats.hdf5 import dataset_stack
+from napari_mosaic.io.formats.hdf5_links import open_file
 from napari_mosaic.io.guard import same_file
+from napari_mosaic.io.raw_frames import may_replace, origin
 from napari_mosaic.io.result_schema import RESULT
 from napari_mosaic.io.sources import PathLike, as_paths
 from napari_mosaic.io.stack import LazyStack
@@ -40,7 +43,29 @@ class MosaicFile(NamedTuple):
 
 
 def read_mosaic(path: PathLike) -> MosaicFile:
-    """Everything in a .mosaic file. The shots stay on disk until they are needed."""
+    """Read everything in a .mosaic file, and verify its checksums.
+
+    Parameters
+    ----------
+    path
+        The file.
+
+    Returns
+    -------
+    acquisition : Acquisition
+        Its shots stay on disk, and are verified, when they are needed.
+    result : Restoration or None
+    view : dict or None
+        The viewer's state.
+
+    Examples
+    --------
+    >>> import napari_mosaic as nm
+    >>> nm.write("run.mosaic", nm.Acquisition(np.ones((2, 8, 9))))
+    >>> acquisition, result, view = read_mosaic("run.mosaic")
+    >>> len(acquisition), result
+    (2, None)
+    """
     [path] = as_paths(path)
     with opened(path) as file:
         return MosaicFile(_acquisition(path, file), *_result_and_view(path, file))
@@ -58,7 +83,7 @@ def opened(path: Path) -> Iterator[h5py.File]:
     with reading(path):
         if not h5py.is_hdf5(path):
             raise file_error(path, "not a .mosaic file, or a damaged one")
-        with h5py.File(path, "r") as file:
+        with open_file(path) as file:
             if str(file.attrs.get("format")) != FORMAT:
                 raise file_error(path, "an HDF5 file, but no .mosaic file: name it .h5 to read it")
             if file.attrs["version"] > VERSION:
@@ -67,11 +92,12 @@ def opened(path: Path) -> Iterator[h5py.File]:
                     f"it is in version {file.attrs['version']} of the format, and this release "
                     f"reads up to version {VERSION}: update napari-mosaic",
                 )
+            checksums.verify(path, file)
             yield file
 
 
 def _acquisition(path: Path, file: h5py.File) -> Acquisition:
-    group = records.member(path, file, "acquisition")
+    group = records.required(path, file, "acquisition")
     shots = _SavedShots(path, group)
     return records.load(path, group, ACQUISITION, shots=shots, source=str(path))
 
@@ -86,12 +112,15 @@ class _SavedShots(LazyStack):
     """The shots in a .mosaic file, which stay readable when the file is saved again."""
 
     def __init__(self, path: Path, group: h5py.Group) -> None:
-        data = records.member(path, group, "shots")
+        data = records.required(path, group, "shots")
         self.path, self.checksum = path.absolute(), data.attrs.get("crc32")
         self.first_source = json.loads(group.attrs.get("source", '""'))
         self.current = stamp_of(path.stat()), dataset_stack(self.path, data)
         super().__init__(data.shape, data.dtype)
         self.files = (self.path,)
+        sums = records.member(path, group, "shots_crc32")
+        self.frame_sums = None if sums is None else records.values_of(path, sums)
+        self.unverified = self.frame_sums is None and self.checksum is not None
 
     def stack(self) -> LazyStack:
         with reading(self.path):
@@ -104,6 +133,17 @@ class _SavedShots(LazyStack):
         return self.current[1]
 
     def fill(self, indices: np.ndarray, out: np.ndarray) -> None:
+        # The first release wrote one checksum for all the shots.
+        if self.unverified and _checksum(self.stack()) != self.checksum:
+            raise checksums.damaged(self.path, "the stack of shots")
+        self.unverified = False
+        self._read(indices, out)
+        if self.frame_sums is not None:
+            for index, frame in zip(indices, out, strict=True):
+                if zlib.crc32(frame.data) != self.frame_sums[index]:
+                    raise checksums.damaged(self.path, f"shot {index}")
+
+    def _read(self, indices: np.ndarray, out: np.ndarray) -> None:
         # If the file is saved during the read, the frames may have moved: read them again.
         while True:
             stack = self.stack()
@@ -115,6 +155,27 @@ class _SavedShots(LazyStack):
             else:
                 if self.stack() is stack:
                     return
+
+
+def _checksum(shots: Any) -> int:
+    return reduce(lambda crc, block: zlib.crc32(block.data, crc), blocks(shots), 0)
+
+
+def protect_only_copy(path: Path, acquisition: Acquisition | None) -> None:
+    """Refuse to replace a .mosaic file whose shots are neither `acquisition`'s nor elsewhere."""
+    from napari_mosaic.io.reading import read
+
+    if not h5py.is_hdf5(path) or (acquisition is not None and is_saved_in(acquisition, path)):
+        return
+    with suppress(MosaicError):
+        old = read_acquisition(path)
+        source = old.shots.first_source
+        if may_replace(origin(source, old.truth is not None), old.shots, acquisition):
+            return
+        if source and not same_file(source, path) and may_replace("", old.shots, read(source)):
+            return
+    cause = "it may hold the only copy of other raw frames, and is never replaced"
+    raise file_error(path, f"{cause}: choose another name")
 
 
 def is_saved_in(acquisition: Acquisition, path: Path) -> bool:
@@ -155,14 +216,19 @@ def write_mosaic(
         if view is not None:
             file.attrs["view"] = records.to_json(view)
         records.store(file, {"acquisition": values, "result": RESULT.dump(result)})
+        sink.check()
+        checksums.add_checksums(file)
         native = np.dtype(shots.dtype).newbyteorder("=")
         data = file.create_dataset("acquisition/shots", shots.shape, native)
         start = checksum = 0
+        frame_sums: list[int] = []
         for block in blocks(shots):
             data[start : start + len(block)] = block
             start, checksum = start + len(block), zlib.crc32(block.data, checksum)
+            frame_sums += (zlib.crc32(frame.data) for frame in block)
             sink.check()
         data.attrs["crc32"] = checksum
+        file["acquisition/shots_crc32"] = np.array(frame_sums, np.uint32)
 
 
 class _Sink(io.FileIO):

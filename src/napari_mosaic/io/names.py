@@ -39,8 +39,9 @@ def counting_step(counters: Sequence[tuple[str, int]]) -> int | None:
     steps = Counter(b[1] - a[1] for a, b in pairwise(counters) if a[0] == b[0] and b[1] > a[1])
     if not steps:
         return None
-    [(step, count)] = steps.most_common(1)
-    regular = count >= 0.7 * steps.total() and not any(other % step for other in steps)
+    step = min(steps)
+    count = steps[step]
+    regular = count >= 0.5 * steps.total() and not any(other % step for other in steps)
     return step if regular else None
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from napari_mosaic.io.errors import file_error
 from napari_mosaic.io.formats.frames import open_frames
 from napari_mosaic.io.names import Role
-from napari_mosaic.io.references import with_found_references
+from napari_mosaic.io.references import noting_overhang, with_found_references
 from napari_mosaic.io.run import Run, gather
 from napari_mosaic.io.sources import PathLike, Source, as_paths, entries
 from napari_mosaic.io.stack import LazyStack, mean_frame
@@ -70,7 +71,7 @@ def gather_run(
     array: str | int | None,
     table: PathLike | None,
     columns: Mapping[str, str] | None,
-    **options: bool,
+    **options: Any,
 ) -> Run:
     """`gather`, for arguments as a user gave them."""
     named = None if table is None else as_paths(table)[0]
@@ -104,9 +105,10 @@ def read_image(path: PathLike, array: str | None = None, average: bool = False) 
 
 
 def region_names(path: PathLike) -> tuple[str, ...]:
-    """The values of `array` for an SPE file with several regions. `read` takes the first."""
+    """The values of `array` where `read` needs none: SPE regions and NDTiff channels."""
     [file] = as_paths(path)
-    return open_frames(file).choices if file.suffix.lower() == ".spe" else ()
+    has_regions = file.suffix.lower() == ".spe" or "NDTiff" in file.name
+    return open_frames(file).choices if has_regions else ()
 
 
 def input_files(acquisition: Acquisition) -> tuple[Path, ...]:
@@ -142,4 +144,4 @@ def acquisition_of(run: Run, shots: LazyStack) -> Acquisition:
     )
     found: dict[Role, LazyStack | None] = {"dark": frames.dark, "flat": frames.flat}
     inside = {kind: stack for kind, stack in found.items() if stack is not None}
-    return with_found_references(acquisition, inside | run.references)
+    return with_found_references(noting_overhang(acquisition), inside | run.references)

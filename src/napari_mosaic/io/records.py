@@ -10,6 +10,7 @@ import numpy as np
 
 from napari_mosaic.io.errors import file_error
 from napari_mosaic.io.formats.hdf5 import check_stored
+from napari_mosaic.model.limits import check_memory
 
 Record = TypeVar("Record")
 
@@ -91,9 +92,25 @@ def member(path: Path, group: h5py.Group, name: str) -> Any:
     return None if link is None else group[name]
 
 
+def required(path: Path, group: h5py.Group, name: str) -> Any:
+    if (item := member(path, group, name)) is None:
+        raise file_error(path, f"the file is incomplete or damaged: it lacks {name}")
+    return item
+
+
+def values_of(path: Path, data: h5py.Dataset) -> Any:
+    check_stored(path, data)
+    check_memory(data.nbytes, f"reading {data.name}", str(path))
+    return data.asstr()[()] if h5py.check_string_dtype(data.dtype) else data[()]
+
+
 def load(path: Path, group: h5py.Group, schema: Schema[Record], **given: Any) -> Record:
     """The record in a group. Names that the schema does not know are not read."""
-    return schema.build(_values(path, group, schema), **given)
+    try:
+        return schema.build(_values(path, group, schema), **given)
+    except TypeError as error:
+        cause = f"the file is incomplete or damaged: {group.name} cannot be read ({error})"
+        raise file_error(path, cause) from error
 
 
 def _values(path: Path, group: h5py.Group, schema: Schema | None) -> dict[str, Any]:
@@ -105,8 +122,7 @@ def _values(path: Path, group: h5py.Group, schema: Schema | None) -> dict[str, A
             value = group.attrs[name]
             values[name] = _tuples(json.loads(value)) if isinstance(value, str) else value.item()
         elif isinstance(item := member(path, group, name), h5py.Dataset):
-            check_stored(path, item)
-            values[name] = item.asstr()[()] if h5py.check_string_dtype(item.dtype) else item[()]
+            values[name] = values_of(path, item)
         else:
             values[name] = _values(path, item, schema.entries[name][1] if schema else None)
     return values

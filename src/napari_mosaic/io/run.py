@@ -1,7 +1,7 @@
 """Gathering what a file, a folder or a list holds: frames, shot table, dark frame, flat field."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 from napari_mosaic.io import series, sources
 from napari_mosaic.io.errors import NoTable, file_error, listed
 from napari_mosaic.io.formats.frames import Frames, check_file, unknown_type
-from napari_mosaic.io.names import Role, natural_key, own_references, plain_role, role
+from napari_mosaic.io.names import Role, family, natural_key, own_references, plain_role, role
 from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.io.suffixes import FORMATS, MOSAIC_SUFFIX
 from napari_mosaic.io.table_search import NO_COLUMN, TableSearch
@@ -36,12 +36,12 @@ def gather(
     recording: bool = False,
     table: Path | None = None,
     columns: Mapping[str, str] | None = None,
-    with_folder: bool = False,
+    neighbours: Sequence[Path] = (),
 ) -> Run:
-    """With `with_folder`, some files of a folder get its dark frame, flat field and table."""
+    """Files take a dark frame, a flat field and a table from among their `neighbours` too."""
     if not paths:
         raise MosaicError("No file was given")
-    gathering = _Gathering(paths, series.Opened(array, recording), with_folder)
+    gathering = _Gathering(paths, series.Opened(array, recording), neighbours)
     return gathering.run(table, columns or {})
 
 
@@ -50,10 +50,11 @@ class _Gathering:
     `folder`, where other things may lie too.
     """
 
-    def __init__(self, paths: list[Path], opened: series.Opened, with_folder: bool) -> None:
-        self.opened, self.with_folder = opened, with_folder
+    def __init__(
+        self, paths: list[Path], opened: series.Opened, neighbours: Sequence[Path]
+    ) -> None:
+        self.opened, self.neighbours = opened, neighbours
         self.reasons: dict[Path, str] = {}
-        self.neighbours: list[Path] = []
         folders = [path for path in paths if path.is_dir()]
         files = sorted((path for path in paths if not path.is_dir()), key=natural_key)
         if len(paths) > 1:
@@ -76,8 +77,6 @@ class _Gathering:
         elif self.data:
             self.seen += folders
             self.folder = self.data[0].parent
-            if with_folder:
-                self.neighbours = _data_among(sources.entries(self.folder), self.folder)
         else:
             raise unknown_type(paths[0])
 
@@ -106,6 +105,8 @@ class _Gathering:
             table = search.usual()
         data = [path for path in self.data if not self.opened.is_export(path)]
         data = self.data if self.named and not data else data
+        linked = self.opened.linked(data)
+        data = [path for path in data if path.absolute() not in linked]
         roles = series.roles_of(data, self.opened)
         plain = [path for path in data if path not in roles]
         shots = _named_by(table, self.folder, data, self.opened) if table and table.files else None
@@ -118,7 +119,7 @@ class _Gathering:
         frames = series.join(shots, self.opened)
         references = self.references_of(shots, roles)
         used = [*shots, *(path for files in references.values() for path in files), *search.used]
-        used += [table.path] if table else []
+        used += [*self.opened.linked(shots), *([table.path] if table else [])]
         return Run(
             shots[0] if len(shots) == 1 else self.folder,
             frames,
@@ -135,24 +136,33 @@ class _Gathering:
             raise file_error(self.folder, f"the folder holds no frames{hint}")
         shots = plain if self.named else series.main_series(plain, self.opened)
         if self.opened.recording:
-            self.opened.defer_errors(shots)
+            # Only the last file can be cut short without moving the mosaics that follow.
+            by_file = len(shots) > 1 and sources.own_tables(shots[-1])
+            salvaged = not by_file and self.opened.salvage(shots[-1])
+            self.opened.defer_errors(shots[:-1] if salvaged else shots)
         return shots
 
     def table_beside(self, search: TableSearch, shots: list[Path]) -> ShotTable | None:
         if table := search.own(shots):
             return table
         if not self.named:
-            return search.of_folder(shots)
+            return search.of_folder(shots, sources.entries(self.folder))
         lone_frame = len(shots) == 1 and self.opened.count(shots[0]) == 1
         if lone_frame or any(path.parent != self.folder for path in shots):
             return None
-        table = search.usual() or (search.of_folder(shots) if self.with_folder else None)
+        table = search.usual() or (
+            search.of_folder(shots, self.neighbours) if self.neighbours else None
+        )
         return table and search.share(table, shots)
 
     def references_of(self, shots: list[Path], roles: dict[Path, Role]) -> dict[Role, list[Path]]:
         own = set(shots)
-        roles = roles | {p: kind for p in self.neighbours if (kind := role(sources.stem(p)))}
-        runs = [path for path in (*self.data, *self.neighbours) if path not in roles]
+        beside, main = _data_among(self.neighbours, self.folder), family(sources.stem(shots[0]))
+        marked = (
+            (path, role(name)) for path in beside if family(name := sources.stem(path)) != main
+        )
+        roles = roles | {path: kind for path, kind in marked if kind}
+        runs = [path for path in (*self.data, *beside) if path not in roles]
         found: dict[Role, list[Path]] = {}
         for kind in sorted(set(roles.values())):
             offered = [path for path in roles if roles[path] == kind and path not in own]
@@ -165,7 +175,7 @@ class _Gathering:
     def skipping_notes(self, used: set[Path]) -> tuple[str, ...]:
         by_reason = defaultdict(list)
         for path in dict.fromkeys([*self.seen, *self.data, *self.reasons]):
-            if path not in used:
+            if path not in used and path.absolute() not in used:
                 by_reason[self.reasons.get(path) or self.reason_to_skip(path)].append(path.name)
         return tuple(f"Skipped {listed(names)}: {reason}." for reason, names in by_reason.items())
 
@@ -176,12 +186,14 @@ class _Gathering:
             return "not the table of these frames; to use it, name it as the shot table"
         if path.suffix.lower() not in FORMATS:
             return "not a type of file that holds frames"
+        if isinstance(error := self.opened.attempt(path), MosaicError):
+            return str(error).removeprefix(f"{path}: ")
         if self.opened.is_export(path):
             return "restored by napari-mosaic"
         return "not of the shots' series; to read other files, select them instead of the folder"
 
 
-def _data_among(found: list[Path], folder: Path) -> list[Path]:
+def _data_among(found: Sequence[Path], folder: Path) -> list[Path]:
     data = [path for path in found if path.suffix.lower() in FORMATS and not path.is_dir()]
     for path in filter(Path.is_symlink, data):
         sources.check_inside(path, folder)

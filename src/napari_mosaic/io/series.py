@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from napari_mosaic.io.errors import NoImage, file_error, listed
-from napari_mosaic.io.formats.frames import Frames, open_frames
+from napari_mosaic.io.errors import NoImage, UnknownLayout, file_error, listed
+from napari_mosaic.io.formats.frames import ALL_SERIES, Frames, open_frames, salvage_frames
 from napari_mosaic.io.names import Role, family, gaps, is_numbered, natural_key, plain_role, role
 from napari_mosaic.io.sources import run_stem, stem
 from napari_mosaic.io.stack import JoinedStack, LazyStack
@@ -48,20 +49,36 @@ class Opened:
         return self._files[path]
 
     def _open(self, path: Path) -> Frames:
-        if self.array is None or not role(stem(path)):
-            return open_frames(path, self.array, self.recording)
-        # A dark frame may have the shots' channels or regions, but need not have their array.
         try:
             return open_frames(path, self.array)
-        except MosaicError:
-            return open_frames(path)
+        except MosaicError as error:
+            # A recording may well be saved as a series for each mosaic.
+            if self.recording and ALL_SERIES in getattr(error, "candidates", ()):
+                return open_frames(path, ALL_SERIES)
+            # A dark frame may have the shots' channels or regions, but need not have their array.
+            if self.array is not None and role(stem(path)):
+                return open_frames(path)
+            raise
+
+    def salvage(self, path: Path) -> bool:
+        """Take the whole frames of a file that cannot be read as it is, if it has any."""
+        if isinstance(self.attempt(path), MosaicError):
+            with suppress(MosaicError):
+                self._files[path] = salvage_frames(path, self.array)
+                return True
+        return False
+
+    def linked(self, files: list[Path]) -> list[Path]:
+        """The files that these take their data from."""
+        sound = (frames for frames in map(self.attempt, files) if isinstance(frames, Frames))
+        return [path for frames in sound for path in frames.linked]
 
     def count(self, path: Path) -> int:
         """A file's frames. One that cannot be read may well be a stack."""
         frames = self.attempt(path)
         if isinstance(frames, Frames):
             return len(frames.stack)
-        return 0 if isinstance(frames, NoImage) else 2
+        return 0 if isinstance(frames, NoImage | UnknownLayout) else 2
 
     def kind(self, path: Path) -> tuple | None:
         frames = self.attempt(path)
@@ -150,7 +167,7 @@ def join(files: list[Path], opened: Opened) -> Frames:
                 f"its frames are {_size(part.stack)}, but those of {files[usual].name} are "
                 f"{_size(parts[usual].stack)}; all frames must have one size and type",
             )
-    lengths = {part.mosaic_length or len(part.stack) for part in parts}
+    lengths = {part.mosaic_length or len(part.stack) for part in parts if not part.cut_short}
     notes = [note for part in parts for note in part.notes]
     if max(lengths) > 1:
         notes.append(f"Joined the frames of {len(parts):,} files, in the order of their names.")
@@ -163,6 +180,7 @@ def join(files: list[Path], opened: Opened) -> Frames:
         names=tuple(path.name for path in files for _ in range(opened.count(path))),
         full_scale=scales.pop() if len(scales) == 1 else None,
         mosaic_length=max(lengths) if len(lengths) == 1 and max(lengths) > 1 else None,
+        cut_short=parts[-1].cut_short,
         notes=tuple(dict.fromkeys(notes)),
     )
 

@@ -5,9 +5,10 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
-from napari_mosaic.io.errors import AmbiguousArray, file_error, reading
+from napari_mosaic.io.errors import file_error, reading
 from napari_mosaic.io.formats.frames import open_frames
 from napari_mosaic.io.names import natural_key, plain_role
 from napari_mosaic.io.suffixes import (
@@ -185,6 +186,14 @@ def _group_neighbours(files: list[Path]) -> list[list[Path]]:
         runs[_run_name(path) if kinds[kind] else None].append(path)
     if len(runs) == 1:
         return [files]
+    # A master file speaks for the files that it links to.
+    masters = [
+        path for path in data if FORMATS[path.suffix.lower()] == "hdf5" and "master" in path.name
+    ]
+    for master in masters:
+        with suppress(MosaicError):
+            for path in open_frames(master).linked:
+                runs.pop(_run_name(path), None)
     owners = {_folded_stem(path): run for run, members in runs.items() for path in members}
     for table in tables:
         owner = owners.get(_folded_stem(table))
@@ -193,11 +202,11 @@ def _group_neighbours(files: list[Path]) -> list[list[Path]]:
     return [members + shared for members in runs.values()]
 
 
-def _is_stack(path: Path) -> bool:
+def _is_stack(path: Path, array: str | None = None) -> bool:
     try:
-        return len(open_frames(path).stack) > 1
+        return len(open_frames(path, array).stack) > 1
     except MosaicError as error:
-        return isinstance(error, AmbiguousArray)
+        return any(_is_stack(path, choice) for choice in getattr(error, "candidates", ())[:1])
 
 
 def _run_name(path: Path) -> str:

@@ -11,8 +11,10 @@ FORMATS = {
         "hdf5": ".h5 .hdf5 .hdf .nxs",
         "numpy_files": ".npy .npz",
         "matlab": ".mat",
+        "fast_cameras": ".cine .seq",
         "pgm": ".pgm",
         "pictures": ".png .bmp .jpg .jpeg",
+        "headerless": ".raw .bin",
     }.items()
     for suffix in suffixes.split()
 }

@@ -11,6 +11,7 @@ import numpy as np
 from napari_mosaic.io import sources
 from napari_mosaic.io.errors import NoTable, file_error, listed, reading
 from napari_mosaic.io.formats.frames import check_file
+from napari_mosaic.io.references import noting_overhang
 from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.io.table_search import NO_COLUMN, check_length
 from napari_mosaic.io.tables.cells import find_header, read_text
@@ -96,7 +97,7 @@ def with_table(
     if "origins" in fields and acquisition.origins is None:
         fields["shape"] = None
     notes = (*acquisition.notes, f"Took the shot table {path.name}.", *found.notes)
-    return replace(acquisition, shots=shots, notes=notes, **fields)
+    return noting_overhang(replace(acquisition, shots=shots, notes=notes, **fields))
 
 
 def check_columns(columns: Mapping[str, str] | None, table: Path | None) -> None:

@@ -1,7 +1,7 @@
 """Finding the shot table of some frames, among the tables that were named or lie beside them."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -87,12 +87,11 @@ class TableSearch:
         self.used += [table.path for table in tables.values()]
         return _joined(list(tables.values())) if tables else None
 
-    def of_folder(self, shots: list[Path]) -> ShotTable | None:
+    def of_folder(self, shots: list[Path], beside: Sequence[Path]) -> ShotTable | None:
         """The table that is named after the folder, or else its only one."""
         name = Path(os.path.abspath(self.folder)).name  # noqa: PTH100
         if table := self.first(sources.tables_named(self.folder, name)):
             return table
-        beside = sources.entries(self.folder)
         owned = {sources.stem(path).casefold() for path in beside if not sources.is_table(path)}
         count, found = sum(map(self.opened.count, shots)), []
         for path in filter(sources.is_table, beside):
@@ -119,8 +118,10 @@ class TableSearch:
         if table.files:
             located = sources.locate(table.files, table.path, self.folder, shots)
             table = table.pick(np.flatnonzero([path in given for path in located]))
+        if table.length == count:
+            return table
         others = (path for path in sources.entries(self.folder) if path not in given)
-        if table.length == count or not any(map(sources.is_data_file, others)):
+        if not any(map(sources.is_data_file, others)):
             return table if table.length else None
         self.skip(table.path, f"it does not fit these {count:,} frames")
         return None

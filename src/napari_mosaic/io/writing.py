@@ -9,12 +9,15 @@ from napari_mosaic.io.atomic import atomic_write, check_writable
 from napari_mosaic.io.errors import file_error, reading
 from napari_mosaic.io.estimates import write_estimate
 from napari_mosaic.io.formats import tiff
+from napari_mosaic.io.formats.frames import open_frames
 from napari_mosaic.io.formats.tiff_metadata import SHOTS
-from napari_mosaic.io.guard import protect_inputs, same_file
+from napari_mosaic.io.guard import protect_inputs, same_file, unnamed
+from napari_mosaic.io.raw_frames import may_replace, protect_frames
 from napari_mosaic.io.reading import input_files
 from napari_mosaic.io.sources import PathLike, as_paths
 from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, OUTPUT_SUFFIXES, TIFF_SUFFIXES
 from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.restoration import Restoration
 
 
@@ -37,14 +40,28 @@ def write(
     ==========  ============================  ==================================
 
     If any pixel of a .tif image is only filled in, `result.lit` goes beside it as NAME-lit.tif.
+    Inputs, raw frames and the only copy of another acquisition's shots are never replaced.
 
     Parameters
     ----------
+    path
+        The file to write.
+    acquisition, result
+        The shots, and what was restored from them. Images are in counts.
     view
         The viewer's state, as plain JSON values, for a .mosaic file.
     inputs
         Further files that must not be replaced, besides those that the acquisition was read from.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> write("run.tif", Acquisition(np.ones((2, 8, 9), "uint16"), radius=3.0))
+    >>> Path("run.csv").read_text().splitlines()
+    ['shot,radius', '0,3.0', '1,3.0']
     """
+    if not (isinstance(acquisition, Acquisition) and isinstance(result, Restoration | None)):
+        raise MosaicError("write takes a path, an Acquisition, and then its Restoration or nothing")
     [file], inputs = as_paths(path), list(inputs)
     check_output(file, acquisition, inputs)
     if result is not None:
@@ -85,6 +102,10 @@ def check_output(
     protect_inputs(file, protected)
     with reading(file):
         check_writable(file)
+    if _is_document(file) and file.exists():
+        from napari_mosaic.io.mosaic_file import protect_only_copy
+
+        protect_only_copy(file, acquisition)
 
 
 def _is_document(path: PathLike) -> bool:
@@ -99,11 +120,9 @@ def _check_pair(file: Path, acquisition: Acquisition, result: Restoration) -> No
 def _write_stack(file: Path, acquisition: Acquisition, inputs: list[PathLike]) -> None:
     table = file.with_suffix(".csv")
     check_output(table, acquisition, inputs)
-    # Nobody named the table, so it replaces only one that was written with this stack before.
-    if table.exists() and tiff.software(file) != SHOTS:
-        raise file_error(
-            table, f"the shot table of {file.name} would replace it: choose another name"
-        )
-    with atomic_write(file) as temporary:
+    old = open_frames(file) if tiff.software(file) == SHOTS else None
+    if not (old and may_replace(old.origin, old.stack, acquisition)):
+        protect_frames(file)
+    with unnamed(table), atomic_write(file) as temporary:
         exports.write_shots(temporary, acquisition)
         exports.write_shot_table(table, exports.shot_columns(acquisition))

@@ -33,6 +33,8 @@ class Movie:
         The first mosaic that restored, which fixes the field, and a contrast that suits them all.
     errors
         Why each failed mosaic failed, by frame. Such a frame keeps its place in time, as NaN.
+    doubts, news
+        Each doubtful frame's doubts, and what a watch has told of its folder.
     inputs
         The files that the mosaics came from, which an export must not replace.
     """
@@ -41,6 +43,8 @@ class Movie:
         self.first: Acquisition | None = None
         self.limits = (0.0, 1.0)
         self.errors: dict[int, str] = {}
+        self.doubts: dict[int, tuple[str, ...]] = {}
+        self.news: list[str] = []
         self.inputs: set[Path] = set()
         self._offsets: list[int | None] = []
         self._lock = Lock()
@@ -64,6 +68,8 @@ class Movie:
                 self.errors[len(self)] = error
                 self._offsets.append(None)
                 return
+            if result.doubts:
+                self.doubts[len(self)] = result.doubts
             offset = self._file.seek(0, 2)
             self._file.write(mosaic.frame(result.image.shape).tobytes())
             self._file.write(np.packbits(~result.lit).tobytes())

@@ -9,9 +9,9 @@ from typing import Any
 from napari.components import ViewerModel
 
 from napari_mosaic.io.errors import AmbiguousArray
-from napari_mosaic.io.formats.frames import COLOUR_NOTE
+from napari_mosaic.io.formats.colours import COLOUR_NOTE
 from napari_mosaic.io.sources import group_paths, is_table
-from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, SUFFIXES
+from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, SUFFIXES, TIFF_SUFFIXES
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.plugin.display import LayerData, open_workbench
 from napari_mosaic.plugin.notices import keep_status_bar_plain, show_error
@@ -19,6 +19,7 @@ from napari_mosaic.plugin.saved_view import reopen
 from napari_mosaic.plugin.study import Study, study_of
 
 _NO_LAYER = [(None,)]
+_PICTURES = (*TIFF_SUFFIXES, ".png", ".bmp")
 
 
 def napari_get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[Any]]:
@@ -61,16 +62,17 @@ def open_study(paths: Sequence[Path], array: str | None = None) -> tuple[Study, 
 
 
 def _ask_and_open(paths: Sequence[Path], can_ask: bool) -> tuple[Study | None, list[LayerData]]:
-    try:
+    if not can_ask:
         return open_study(paths)
-    except AmbiguousArray as error:
-        if not can_ask:
-            raise
-        from napari_mosaic.plugin.widgets import dialogs
+    from napari_mosaic.io.reading import region_names
+    from napari_mosaic.plugin.questions import ask_until_read
 
-        question = f"{paths[0].name} holds several arrays. Which one is the stack of shots?"
-        array = dialogs.ask_choice("Choose the shots", question, error.candidates)
-        return (None, []) if array is None else open_study(paths, array)
+    def attempt(array: str | None) -> tuple[Study, list[LayerData]]:
+        if array is None and paths[0].is_file() and (regions := region_names(paths[0])):
+            raise AmbiguousArray(f"{paths[0]}: it has several regions", regions)
+        return open_study(paths, array)
+
+    return ask_until_read(attempt, paths[0].name) or (None, [])
 
 
 def _opening() -> tuple[ViewerModel | None, Any]:
@@ -129,7 +131,7 @@ def _as_picture(study: Study, path: Path, layer: LayerData) -> LayerData:
     """A single frame looks as napari's own reader would show it: by its name, and in colour."""
     data, options, kind = layer
     options = options | {"name": path.stem}
-    if COLOUR_NOTE in study.acquisition.notes and path.is_file():
+    if COLOUR_NOTE in study.acquisition.notes and path.suffix.lower() in _PICTURES:
         from skimage.io import imread
 
         picture = imread(path)

@@ -1,5 +1,6 @@
 """FITS, with BZERO and BSCALE applied once and rows in their stored order."""
 
+import math
 import warnings
 from collections import Counter
 from dataclasses import replace
@@ -15,10 +16,11 @@ from napari_mosaic.io.file_stacks import RawStack
 from napari_mosaic.io.formats.frames import Frames, flattened, pixel_size
 from napari_mosaic.io.formats.variables import Variable, choose
 from napari_mosaic.io.stack import ArrayStack, LazyStack
-from napari_mosaic.model.limits import check_stack
+from napari_mosaic.model.limits import check_memory, check_stack
 
 # Extensions that describe the science frames, and are read only when asked for.
 _COMPANIONS = {"ERR", "ERROR", "UNCERT", "VAR", "DQ", "MASK", "WHT", "WEIGHT"}
+_CHANNEL_AXES = {"RGB", "COLOR", "CHANNEL", "STOKES", "WAVE", "AWAV", "FREQ"}
 
 
 def open_frames(path: Path, array: str | None) -> Frames:
@@ -47,7 +49,12 @@ def _variables(path: Path, images: list) -> dict[str, Variable]:
     for name, unit in zip(names, images, strict=True):
         seen[name] += 1
         label = f"{name} {seen[name]}" if totals[name] > 1 else name
-        variables[label] = Variable(unit.shape, partial(_stack, path, unit))
+        # FITS numbers its axes from the last.
+        kinds = [
+            str(unit.header.get(f"CTYPE{n}", "")).upper() for n in range(len(unit.shape), 2, -1)
+        ]
+        axes = "".join("C" if kind in _CHANNEL_AXES else "Q" for kind in kinds) + "YX"
+        variables[label] = Variable(unit.shape, partial(_stack, path, unit), axes * ("C" in axes))
     return variables
 
 
@@ -56,6 +63,7 @@ def _stack(path: Path, unit: fits.ImageHDU) -> LazyStack:
     check_stack(*shape, str(path))
     if isinstance(unit, fits.CompImageHDU):
         check_holds(path, place["datLoc"] + place["datSpan"])
+        check_memory(16 * math.prod(shape), "unpacking it", str(path))
         return ArrayStack(unit.data)
     header = unit.header
     stored = np.dtype(fits.BITPIX2DTYPE[header["BITPIX"]]).newbyteorder(">")

@@ -3,26 +3,50 @@
 import importlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from napari_mosaic.io.errors import file_error, reading, truncated
+from napari_mosaic.io.file_stacks import SALVAGING
 from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.io.suffixes import FORMATS, SUFFIXES
 from napari_mosaic.model.errors import MosaicError
 
-COLOUR_NOTE = "Colour frames were read as grey."
+ALL_SERIES = "all series"
+# How other formats begin, with the suffixes under which they are read.
+_SIGNATURES: dict[bytes | tuple[bytes, ...], tuple[str, tuple[str, ...]]] = {
+    b"\x0e\x03\x13\x01": ("HDF4", ()),
+    b"CDF": ("netCDF 3", ()),
+    b"GIF8": ("GIF", ()),
+    b"RIFF": ("AVI or WebP", ()),
+    b"\x89HDF": ("HDF5", (".h5", ".hdf5", ".hdf", ".nxs", ".mat")),
+    (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"): ("TIFF", (".tif", ".tiff", ".btf", ".tf8", ".stk")),
+    (b"\x89PNG", b"\xff\xd8\xff"): ("PNG or JPEG", (".png", ".bmp", ".jpg", ".jpeg")),
+    b"SIMPLE  =": ("FITS", (".fits", ".fit", ".fts", ".fz")),
+    b"\x93NUMPY": ("NPY", (".npy",)),
+    b"MATLAB": ("MATLAB", (".mat",)),
+}
 
 
 @dataclass(frozen=True)
 class Frames:
     """A file's frames, and what the file says about them.
 
-    `mosaic_length` is the number of frames under each index of a 4-D array's first axis.
-    `restored` marks our own exports. `choices` names the regions of a sensor that has several.
-    `names` holds each frame's file, if they come from several.
+    Attributes
+    ----------
+    shape, axes
+        The stored array before its leading axes were flattened, and a letter for each axis if
+        the file labels them: Y and X, C for channels, S for a pixel's colours, or any other.
+    channels
+        Each frame's channel, in a file that has no axis for them.
+    mosaic_length
+        The number of frames under each index of a 4-D array's first axis.
+    restored, origin
+        Whether it is an image of ours; and for a stack that we saved, where its shots came from.
+    choices
+        Other values of `array`, in a file that has a usual one.
+    names, linked
+        Each frame's file, if they come from several; and the files that this one links to.
     """
 
     stack: LazyStack
@@ -30,27 +54,58 @@ class Frames:
     pixel_unit: str = ""
     full_scale: float | None = None
     field_shape: tuple[int, int] | None = None
+    shape: tuple[int, ...] = ()
+    axes: str = ""
+    channels: tuple[str, ...] = ()
     mosaic_length: int | None = None
     dark: LazyStack | None = None
     flat: LazyStack | None = None
     restored: bool = False
+    origin: str = ""
     cut_short: bool = False
-    names: tuple[str, ...] = ()
     choices: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    linked: tuple[Path, ...] = ()
     notes: tuple[str, ...] = ()
 
 
-def open_frames(path: Path, array: str | None = None, salvage: bool = False) -> Frames:
-    """The frames of a file in any format. Only headers are read, where the format allows.
+def open_frames(path: Path, array: str | None = None) -> Frames:
+    """The frames of a file in any format. Only headers are read, where the format allows."""
+    from napari_mosaic.io.formats.axes import arrange, split_channel
 
-    With `salvage`, a file that was cut short gives the frames that are whole.
-    """
     check_file(path)
     if path.suffix.lower() not in FORMATS:
         raise unknown_type(path)
     reader = importlib.import_module(f"{__package__}.{FORMATS[path.suffix.lower()]}")
-    with reading(path):
-        return reader.open_frames(path, array)
+    array, channel = split_channel(array)
+    try:
+        with reading(path):
+            return arrange(path, reader.open_frames(path, array), array, channel)
+    except MosaicError:
+        _refuse_other_kinds(path)
+        raise
+
+
+def salvage_frames(path: Path, array: str | None) -> Frames:
+    """The whole frames of a file that was cut short."""
+    token = SALVAGING.set(True)
+    try:
+        frames = open_frames(path, array)
+    finally:
+        SALVAGING.reset(token)
+    note = f"{path.name} was cut short: read its {len(frames.stack):,} whole frames."
+    return replace(frames, cut_short=True, notes=(*frames.notes, note))
+
+
+def _refuse_other_kinds(path: Path) -> None:
+    """A file of another format under this suffix is not a damaged one."""
+    with reading(path), path.open("rb") as file:
+        start = file.read(16)
+    for signature, (kind, suffixes) in _SIGNATURES.items():
+        own = FORMATS[path.suffix.lower()] == "headerless" or path.suffix.lower() in suffixes
+        if start.startswith(signature) and not own:
+            remedy = f"name it {suffixes[0]}" if suffixes else "convert it to HDF5 or TIFF"
+            raise file_error(path, f"despite its name it is in the format {kind}: {remedy}")
 
 
 def unknown_type(path: Path) -> MosaicError:
@@ -83,16 +138,3 @@ def pixel_size(rows: object, cols: object) -> tuple[float, float] | None:
     except ValueError:
         return None
     return size if all(0 < side < math.inf for side in size) else None
-
-
-def grey(pixels: np.ndarray) -> np.ndarray:
-    """(h, w) or (h, w, channels) as (h, w), in the same type and scale. Alpha is left out."""
-    if pixels.ndim == 2:
-        return pixels
-    if pixels.shape[2] < 3:
-        return pixels[..., 0]
-    red, green, blue = np.moveaxis(pixels[..., :3], 2, 0)
-    if np.array_equal(red, green) and np.array_equal(red, blue):
-        return red
-    luminance = 0.2126 * red + 0.7152 * green + 0.0722 * blue
-    return (luminance if pixels.dtype.kind == "f" else np.rint(luminance)).astype(pixels.dtype)

@@ -1,5 +1,6 @@
 """MATLAB 5 and 7.3. Both give MATLAB's (row, column, frame) as (frame, row, column)."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,9 +11,10 @@ import scipy.io
 
 from napari_mosaic.io.formats import hdf5
 from napari_mosaic.io.formats.frames import Frames, flattened
+from napari_mosaic.io.formats.hdf5_links import Links
 from napari_mosaic.io.formats.variables import Variable, choose
 from napari_mosaic.io.stack import ArrayStack, LazyStack
-from napari_mosaic.model.limits import check_stack
+from napari_mosaic.model.limits import check_memory, check_stack
 
 _CLASSES = {"double": "f8", "single": "f4", "logical": "?"} | {
     name: name for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")
@@ -22,8 +24,8 @@ _CLASSES = {"double": "f8", "single": "f4", "logical": "?"} | {
 def open_frames(path: Path, array: str | None) -> Frames:
     array = array and array.replace(".", "/")
     if h5py.is_hdf5(path):
-        with h5py.File(path, "r") as file:
-            return choose(path, dict(_version_7_3(path, file)), array)
+        with Links(path) as links:
+            return choose(path, dict(_version_7_3(links)), array)
     return choose(path, dict(_version_5(path)), array)
 
 
@@ -46,6 +48,7 @@ def _load(path: Path, name: str) -> np.ndarray:
 
 def _numeric_stack(path: Path, name: str, shape: tuple[int, ...], dtype: str) -> LazyStack:
     check_stack(*flattened(shape), str(path))
+    check_memory(3 * math.prod(shape) * np.dtype(dtype).itemsize, f"loading {name}", str(path))
     values = _load(path, name)
     # MATLAB stores whole numbers in the smallest type that holds them.
     return _in_memory(values if np.iscomplexobj(values) else values.astype(dtype, copy=False))
@@ -69,8 +72,9 @@ def _nested(name: str, values: object) -> Iterator[tuple[str, Variable]]:
             yield from _nested(label, item)
 
 
-def _version_7_3(path: Path, file: h5py.File) -> Iterator[tuple[str, Variable]]:
-    found = {name: data for name, data in hdf5.datasets(file).items() if name[0] != "#"}
+def _version_7_3(links: Links) -> Iterator[tuple[str, Variable]]:
+    path, file = links.path, links.file(links.path)
+    found = {name: data for name, data in links.datasets() if name[0] != "#" and data.file == file}
     for name, data in list(found.items()):
         if h5py.check_ref_dtype(data.dtype) is h5py.Reference:
             hdf5.check_stored(path, data)

@@ -16,7 +16,7 @@ from napari_mosaic.io.formats.frames import Frames, flattened
 from napari_mosaic.io.formats.variables import Variable, choose
 from napari_mosaic.io.stack import ArrayStack, LazyStack
 from napari_mosaic.model.blocks import BLOCK_BYTES
-from napari_mosaic.model.limits import check_stack
+from napari_mosaic.model.limits import check_memory, check_stack
 
 # A zip member's own header ends with the lengths of two fields that come before its data.
 _ZIP_HEADER = struct.Struct("<26xHH")
@@ -66,6 +66,7 @@ def _member_stack(path: Path, member: zipfile.ZipInfo, header: _Header, start: i
     if start + math.prod(shape) * stored.itemsize > member.file_size:
         raise truncated(path, f"{member.filename} claims more data than it holds")
     if member.compress_type != zipfile.ZIP_STORED:
+        check_memory(2 * member.file_size, f"unpacking {member.filename}", str(path))
         with zipfile.ZipFile(path) as archive, archive.open(member) as data:
             return ArrayStack(npy.read_array(data, allow_pickle=False))
     with path.open("rb") as file:

@@ -9,7 +9,7 @@ from napari_mosaic.io.errors import file_error, truncated
 from napari_mosaic.io.file_stacks import RawStack
 from napari_mosaic.io.formats.frames import Frames
 from napari_mosaic.io.stack import ArrayStack, LazyStack
-from napari_mosaic.model.limits import check_stack
+from napari_mosaic.model.limits import check_memory, check_stack
 
 _NUMBER = rb"(?:\s|#[^\r\n]*+)++(\d{1,12})"
 _HEADER = re.compile(rb"P([25])" + 3 * _NUMBER + rb"\s")
@@ -50,6 +50,7 @@ def _binary(path: Path, header: re.Match, shape: tuple[int, int], stored: np.dty
 
 
 def _plain(path: Path, header: re.Match, shape: tuple[int, int], stored: np.dtype) -> LazyStack:
+    check_memory(30 * path.stat().st_size, "reading its text", str(path))
     words = re.sub(rb"#[^\r\n]*", b"", path.read_bytes()[header.end() :]).split()
     if len(words) != shape[0] * shape[1]:
         raise truncated(path, f"it has {len(words):,} values for {shape[0]}×{shape[1]} pixels")

@@ -8,6 +8,8 @@ from xml.etree import ElementTree
 
 import tifffile
 
+from napari_mosaic.io.file_stacks import SALVAGING
+from napari_mosaic.io.formats.axes import MOST_CHANNELS
 from napari_mosaic.io.formats.frames import pixel_size
 
 # The Software tags of our own files.
@@ -20,14 +22,21 @@ PART_OF_A_SET = "The OME header names other files. Only the files that were give
 
 # Resolutions that programs write when they know none, in dots per inch.
 _PRINT_RESOLUTIONS = (72, 96, 150, 300, 600)
+_INCHES = {"inch": 1.0, "inches": 1.0, "in": 1.0, "cm": 2.54}
 _MICRONS = {3: 1e4, 4: 1e3, 5: 1.0}
 
 
 @dataclass(frozen=True)
 class Description:
-    """`leading` is the stack's shape without its rows and columns."""
+    """`leading` is the stack's shape without its rows and columns, and `axes` their letters.
+
+    `pages` is the length of a series that others may follow, each with a description of its own.
+    """
 
     leading: tuple[int, ...] = ()
+    axes: str = ""
+    pages: int = 0
+    origin: str = ""
     contiguous: bool = False
     may_lack_frames: bool = False
     pixel_size: tuple[float, float] | None = None
@@ -40,19 +49,40 @@ class Description:
     def count(self) -> int:
         return math.prod(self.leading)
 
+    def stacked(self, leading: tuple[int, ...]) -> "Description":
+        """The description of several series like this one, with these leading axes in all."""
+        axes = "Q" + self.axes if self.axes and leading else ""
+        return replace(self, leading=leading, axes=axes, contiguous=False)
 
-def describe(page: tifffile.TiffPage) -> Description:
+
+def describe(page: tifffile.TiffPage) -> list[Description]:
+    """A description of each series that a page tells of."""
+    if page.is_ome and not page.is_stk:
+        return [_completed(said, page) for said in _ome(page)]
     if page.is_stk:
         # MetaMorph writes one page for all frames.
         said = Description((page.tags["UIC2tag"].count,), contiguous=True)
-    elif page.is_ome:
-        said = _ome(page)
     elif page.imagej_description:
         said = _imagej(page, page.imagej_description)
     elif page.description.startswith('{"') and page.shaped_description:
         said = _shaped(page, json.loads(page.shaped_description))
     else:
         said = Description()
+    return [_completed(said, page)]
+
+
+def page_channel(page: tifffile.TiffPage) -> object:
+    """The channel that Micro-Manager's NDTiff names in each page."""
+    tags = page.tags.valueof("MicroManagerMetadata")
+    return tags.get("Axes", {}).get("channel") if isinstance(tags, dict) else None
+
+
+def _completed(said: Description, page: tifffile.TiffPage) -> Description:
+    sides = dict(zip(said.axes, said.leading, strict=False))
+    # Unless it is told otherwise, tifffile labels a stack's last leading axis as channels.
+    by_default = "tifffile" in page.software + page.description[:2000] and sides.get("T", 1) == 1
+    if sides.get("C", 1) > MOST_CHANNELS and (by_default or sides["C"] == said.count):
+        said = replace(said, axes=said.axes.replace("C", "Q"))
     tags = page.tags.valueof("MicroManagerMetadata")
     if isinstance(tags, dict):
         # Its header lists the frames that were planned, which may also be spread over files.
@@ -84,10 +114,12 @@ def _with_metric_resolution(said: Description, page: tifffile.TiffPage) -> Descr
 
 
 def _with_unit(said: Description, page: tifffile.TiffPage, unit: str) -> Description:
-    unit = re.sub(r"\\u([0-9A-Fa-f]{4})", lambda code: chr(int(code[1], 16)), unit)
+    unit = re.sub(r"\\+u([0-9A-Fa-f]{4})", lambda code: chr(int(code[1], 16)), unit)
     unit = {"micron": "µm", "microns": "µm", "um": "µm", "pixel": "", "pixels": ""}.get(unit, unit)
     size = _resolution(page)
     if size is None or (not unit and (size == (1, 1) or page.resolutionunit != 1)):
+        return said
+    if unit in _INCHES and round(_INCHES[unit] / size[0]) in _PRINT_RESOLUTIONS:
         return said
     return replace(said, pixel_size=size, pixel_unit=unit)
 
@@ -96,7 +128,8 @@ def _imagej(page: tifffile.TiffPage, text: str) -> Description:
     values = dict(line.split("=", 1) for line in text.splitlines() if "=" in line)
     leading = tuple(int(values.get(axis, 1)) for axis in ("frames", "slices", "channels"))
     count = int(values.get("images", 1))
-    said = Description(leading if math.prod(leading) == count else (count,), contiguous=True)
+    leading, axes = (leading, "TZC") if math.prod(leading) == count else ((count,), "")
+    said = Description(leading, axes, contiguous=True)
     return _with_unit(said, page, values.get("unit", ""))
 
 
@@ -104,32 +137,45 @@ def _shaped(page: tifffile.TiffPage, values: dict) -> Description:
     shape = [int(side) for side in values["shape"]]
     count = math.prod(shape) // max(1, page.size)
     grey_frames = len(page.shape) == 2 and tuple(shape[-2:]) == page.shape
-    field = values.get("field_shape") if page.software == SHOTS else None
+    own = values if page.software == SHOTS else {}
+    field, axes = own.get("field_shape"), str(values.get("axes", "")).upper().replace("S", "C")
     said = Description(
         tuple(shape[:-2]) if grey_frames else (count,),
-        contiguous=bool(values.get("truncated")) or page.parent.pages.is_multipage,
+        axes[:-2] if grey_frames and len(axes) == len(shape) and axes.endswith("YX") else "",
+        pages=1 if values.get("truncated") else count,
+        origin=str(own.get("origin", "")),
+        # tifffile writes the other pages last, so a crash leaves the frames behind a single one.
+        contiguous=bool(values.get("truncated") or SALVAGING.get())
+        or page.parent.pages.is_multipage,
         field_shape=field and (field[0], field[1]),
     )
     return _with_unit(said, page, str(values.get("unit", "")))
 
 
-def _ome(page: tifffile.TiffPage) -> Description:
+def _ome(page: tifffile.TiffPage) -> list[Description]:
     root = ElementTree.fromstring(page.description)
     images = root.findall(".//{*}Pixels")
     files = {uuid.get("FileName") for uuid in root.iterfind(".//{*}UUID")}
-    if not images:
-        return Description()
-    pixels = images[0].attrib
+    # The images of a set lie in several files, of which each is read by itself.
+    images = images[:1] if len(files) > 1 else images
+    return [_ome_image(page, image, len(files) > 1) for image in images] or [Description()]
+
+
+def _ome_image(page: tifffile.TiffPage, image: ElementTree.Element, of_a_set: bool) -> Description:
+    pixels = image.attrib
     sizes = {axis: int(pixels.get(f"Size{axis}", 1)) for axis in "ZCT"}
-    channel = images[0].find("{*}Channel")
+    channel = image.find("{*}Channel")
     sizes["C"] //= 1 if channel is None else int(channel.get("SamplesPerPixel", 1))
     size = pixel_size(pixels.get("PhysicalSizeY"), pixels.get("PhysicalSizeX"))
+    axes = pixels.get("DimensionOrder", "XYZCT")[:1:-1]
+    leading = tuple(sizes[axis] for axis in axes)
     return Description(
-        tuple(sizes[axis] for axis in pixels.get("DimensionOrder", "XYZCT")[:1:-1]),
-        contiguous=len(files) <= 1 and page.parent.pages.is_multipage,
-        may_lack_frames=len(files) > 1,
+        leading,
+        axes,
+        contiguous=not of_a_set and page.parent.pages.is_multipage,
+        may_lack_frames=of_a_set,
         pixel_size=size,
         pixel_unit=pixels.get("PhysicalSizeXUnit", "µm") if size else "",
         bits=int(pixels.get("SignificantBits", 0)),
-        notes=(PART_OF_A_SET,) if len(files) > 1 else (),
+        notes=(PART_OF_A_SET,) if of_a_set else (),
     )

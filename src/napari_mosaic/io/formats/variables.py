@@ -9,17 +9,18 @@ from functools import partial
 from pathlib import Path
 
 from napari_mosaic.io.errors import AmbiguousArray, NoImage, file_error, listed
-from napari_mosaic.io.formats.frames import Frames, mosaic_length
-from napari_mosaic.io.names import natural_key, plain_role
+from napari_mosaic.io.formats.frames import Frames
+from napari_mosaic.io.names import Role, natural_key, own_references, plain_role, role
 from napari_mosaic.io.stack import JoinedStack, LazyStack
 
 
 @dataclass(frozen=True)
 class Variable:
-    """An array of real numbers with (row, col) as its last axes, and how to open it."""
+    """An array of real numbers, how to open it, and its axes' letters if the file labels them."""
 
     shape: tuple[int, ...]
     open: Callable[[], LazyStack]
+    axes: str = ""
 
     @property
     def count(self) -> int:
@@ -33,9 +34,8 @@ def choose(path: Path, variables: dict[str, Variable], array: str | None) -> Fra
         for name, variable in variables.items()
         if len(variable.shape) >= 2 and 0 not in variable.shape
     }
-    merged = _merge_series(path, variables)
-    roles = {name: plain_role(name.rsplit("/", 1)[-1]) for name in merged}
-    candidates = _candidates({name: merged[name] for name in merged if not roles[name]} or merged)
+    single, merged = dict(variables), _merge_series(path, variables)
+    candidates = _candidates({name: merged[name] for name in merged if not _role(name)} or merged)
     if not candidates:
         raise NoImage(f"{path}: it holds no image or stack of real numbers")
     variables |= merged
@@ -50,19 +50,44 @@ def choose(path: Path, variables: dict[str, Variable], array: str | None) -> Fra
     if name not in variables:
         raise file_error(path, f"it has no image or stack named {array!r}, only {listed(merged)}")
     chosen = variables[name]
-    # A dark frame that lies in another group belongs to another run.
-    beside = {
-        roles[other]: merged[other].open()
-        for other in merged
-        if roles[other] and other != name and name.startswith(other.rpartition("/")[0])
-    }
+    others = [other for other in candidates if other != name]
+    own = {kind: _references(single, kind, name, others) for kind in ("dark", "flat")}
+    notes = [f"Read the array {name}."] if len(merged) > 1 else []
+    if unused := [n for n in single if _role(n) and not any(n in own[kind] for kind in own)]:
+        reason = "not this run's; to use one, give it as the dark frame or flat field"
+        notes += [f"Skipped {listed(unused)}: {reason}."] if not _role(name) else []
+    dark, flat = (join(path, members) if members else None for members in own.values())
     return Frames(
         chosen.open(),
-        mosaic_length=mosaic_length(chosen.shape),
-        dark=beside.get("dark"),
-        flat=beside.get("flat"),
-        notes=(f"Read the array {name}.",) if len(merged) > 1 else (),
+        shape=chosen.shape,
+        axes=chosen.axes,
+        dark=dark,
+        flat=flat,
+        notes=tuple(notes),
     )
+
+
+def _role(name: str) -> Role | None:
+    """The role that an array's own name gives it, or that of its group, as in "dark/data"."""
+    *groups, own = name.split("/")
+    return role(own) or (plain_role(groups[-1]) if groups else None)
+
+
+def _references(
+    variables: dict[str, Variable], kind: str, name: str, others: list[str]
+) -> dict[str, Variable]:
+    """The dark frames or flat fields of the array `name`: in its group, or the nearest above."""
+    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    for other in sorted(variables, key=natural_key) if not _role(name) else ():
+        if _role(other) == kind:
+            marked = other if role(other.rpartition("/")[2]) else other.rpartition("/")[0]
+            group, slash, own = marked.rpartition("/")
+            groups[group + slash][other] = own
+    for group in sorted(filter(name.startswith, groups), key=len, reverse=True):
+        runs = [run.removeprefix(group) for run in (name, *others) if run.startswith(group)]
+        if found := own_references(groups[group].values(), runs[:1], runs[1:]):
+            return {other: variables[other] for other, own in groups[group].items() if own in found}
+    return {}
 
 
 def _candidates(variables: dict[str, Variable]) -> list[str]:
@@ -84,11 +109,11 @@ def _merge_series(path: Path, variables: dict[str, Variable]) -> dict[str, Varia
         else:
             members = {name: variables[name] for name in names}
             shape = (len(names), *members[names[0]].shape[-2:])
-            merged[pattern] = Variable(shape, partial(_join, path, members))
+            merged[pattern] = Variable(shape, partial(join, path, members))
     return merged
 
 
-def _join(path: Path, members: dict[str, Variable]) -> LazyStack:
+def join(path: Path, members: dict[str, Variable]) -> LazyStack:
     first, *others = members
     for name in others:
         if members[name].shape[-2:] != members[first].shape[-2:]:

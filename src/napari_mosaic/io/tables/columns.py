@@ -31,7 +31,8 @@ class Columns:
     def __init__(self, path: Path, header: Header, rows: dict[int, list[str]]) -> None:
         self.path, self.header, self.lines = path, header, list(rows)
         self.text = {at: ["".join(r[at : at + 1]) for r in rows.values()] for at in header.columns}
-        self.places, self.marks, self.command_unit = defaultdict(list), set[str](), ""
+        self.places: dict[str, list[int]] = defaultdict(list)
+        self.marks, self.command_unit = set[str](), ""
         for at, column in header.columns.items():
             self.places[column.quantity] += [at] if any(self.text[at]) else []
             # No length in pixels is larger than the largest field, which shows its decimal mark.

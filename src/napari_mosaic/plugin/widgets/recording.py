@@ -17,6 +17,7 @@ from napari_mosaic.model.limits import MAX_SHOTS
 from napari_mosaic.model.settings import DEFAULT_METHOD, Settings
 from napari_mosaic.plugin.image_layers import is_picture, opened_files
 from napari_mosaic.plugin.movie import Movie, MovieLayer
+from napari_mosaic.plugin.questions import ask_array
 from napari_mosaic.plugin.study import holds_shots, study_of
 from napari_mosaic.plugin.widgets import dialogs, forms
 from napari_mosaic.plugin.widgets.memory import remember
@@ -50,6 +51,7 @@ class RecordingWidget(Panel):
         self._source_form = forms.Form(self.source, self.layer)
         self._playback = forms.column(
             forms.text("Movie", "heading"),
+            self.doubts,
             self.summary,
             self.failures,
             forms.Form(self.player.frame_rate),
@@ -115,6 +117,7 @@ class RecordingWidget(Panel):
         )
         self.hint = forms.text(style="hint")
         self.summary, self.failures = forms.text(), forms.text(style="warning")
+        self.doubts = forms.text(style="warning")
         self.export_button = forms.button(
             "Export movie…", "Save the restored mosaics as a float32 TIFF", self._export
         )
@@ -150,9 +153,13 @@ class RecordingWidget(Panel):
             self._describe(view.movie)
 
     def _describe(self, movie: Movie) -> None:
+        from napari_mosaic.batch.summary import doubts_by_mosaic
+
+        self.doubts.value = "\n".join(doubts_by_mosaic(dict(movie.doubts)))
+        self.doubts.native.setVisible(bool(movie.doubts))
         errors = dict(movie.errors)
         restored = len(movie) - len(errors)
-        notes = movie.first.notes if movie.first else ()
+        notes = [*(movie.first.notes if movie.first else ()), *movie.news[-_ERRORS_SHOWN:]]
         self.summary.value = "\n".join([f"Mosaics restored: {restored:,}.", *notes])
         latest = [f"Frame {t}: {error}" for t, error in list(errors.items())[-_ERRORS_SHOWN:]]
         self.failures.value = "\n".join([f"Failed, and shown in purple: {len(errors):,}.", *latest])
@@ -167,13 +174,13 @@ class RecordingWidget(Panel):
         watching = source == WATCH
 
         def work(meter: Meter) -> AmbiguousArray | None:
-            if watching:
-                _watch(path, count, settings, movie, meter)
-                return None
             from napari_mosaic.io.recording import read_recording
             from napari_mosaic.plugin.recordings import recording_of
 
             try:
+                if watching:
+                    _watch(path, count, array, settings, movie, meter)
+                    return None
                 recording = (
                     recording_of(layer, count) if layer else read_recording(path, count, array)
                 )
@@ -194,10 +201,8 @@ class RecordingWidget(Panel):
             self._follow()
 
         def done(ambiguity: AmbiguousArray | None) -> None:
-            if ambiguity:
-                question = "This file holds several arrays. Which one is the recording?"
-                if name := dialogs.ask_choice("Choose the shots", question, ambiguity.candidates):
-                    self._run(name)
+            if ambiguity and (answer := ask_array(ambiguity, path.name)):
+                self._run(answer)
 
         self.runner.cancel_button.text = "Stop" if watching else "Cancel"
         message = "Watching for new mosaics…" if watching else "Restoring…"
@@ -230,15 +235,31 @@ def _restore(recording: "Recording", settings: Settings, movie: Movie, meter: Me
         raise MosaicError(f"No mosaic could be restored. {movie.errors[0]}")
 
 
-def _watch(folder: Path, count: int | None, settings: Settings, movie: Movie, meter: Meter) -> None:
-    from napari_mosaic.batch.watch import watch
+def _watch(
+    folder: Path,
+    count: int | None,
+    array: str | None,
+    settings: Settings,
+    movie: Movie,
+    meter: Meter,
+) -> None:
+    from napari_mosaic.batch.watch import check_unambiguous, watch
 
+    check_unambiguous(folder, array)
+    mosaics = watch(
+        folder,
+        settings,
+        shots_per_mosaic=count,
+        array=array,
+        stop=meter.stop,
+        tell=movie.news.append,
+    )
     # A watch may last for hours, and must not keep Qt's few workers from other jobs.
     pool = QThreadPool.globalInstance()
     assert pool
     pool.releaseThread()
     try:
-        _collect(watch(folder, settings, shots_per_mosaic=count, stop=meter.stop), 0, movie, meter)
+        _collect(mosaics, 0, movie, meter)
     finally:
         pool.reserveThread()
 
