@@ -1,10 +1,12 @@
 # Every target does its own set-up: system libraries, the virtual environment and the packages.
 
 PYTHON ?= $(shell tools/find-python)
+NEWEST_PYTHON ?= 3.13
+OLDEST_PYTHON ?= 3.11
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint bench system
+.PHONY: run test test-versions lint bench system
 
 # Open napari with the sample restored; without a display, save a screenshot of that window.
 run: $(INSTALLED)
@@ -17,6 +19,11 @@ endif
 
 test: lint
 	$(BIN)/pytest -n 2 $(TESTS)
+
+# Not part of CI: the newest Python and packages, and the oldest that pyproject.toml allows.
+test-versions: $(INSTALLED)
+	tools/test-with $(NEWEST_PYTHON) highest $(TESTS)
+	tools/test-with $(OLDEST_PYTHON) lowest-direct $(TESTS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

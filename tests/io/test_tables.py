@@ -206,6 +206,8 @@ def test_unknown_headers_can_be_listed_and_mapped(folder):
     assert table_headers(path) == {"file": "file", "Pan": "", "Tilt": "", "Width": "width"}
     assert read(folder, table=path, columns=columns).shot_names[0] == "shot5.tif"
     assert with_table(read(folder), path, columns).centers[0].tolist() == [1, 1.5]
+    angles = columns | {"Pan": "scanner x (mrad)", "Tilt": "scanner y (mrad)"}
+    assert with_table(read(folder), path, angles).command_unit == "mrad"
     for wrong, cause in (
         ({"Pan": "left-right"}, "choose row"),
         ({"Pam": "col"}, "no column 'Pam'"),

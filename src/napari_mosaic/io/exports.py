@@ -134,7 +134,9 @@ def dome_columns(acquisition: Acquisition, result: Restoration) -> dict[str, Any
 
 def write_csv(path: PathLike, columns: Mapping[str, Iterable[Any]]) -> None:
     """Write a table in which no text can be taken for a spreadsheet's formula."""
-    cells = [[_cell(value) for value in chain([name], values)] for name, values in columns.items()]
+    cells = [
+        [as_cell(value) for value in chain([name], values)] for name, values in columns.items()
+    ]
     # Excel needs the byte-order mark to read anything but ASCII as UTF-8.
     encoding = "utf-8" if all(all(map(str.isascii, column)) for column in cells) else "utf-8-sig"
     with (
@@ -144,7 +146,8 @@ def write_csv(path: PathLike, columns: Mapping[str, Iterable[Any]]) -> None:
         csv.writer(file).writerows(zip(*cells, strict=True))
 
 
-def _cell(value: object) -> str:
+def as_cell(value: object) -> str:
+    """A value as text that no spreadsheet takes for a formula."""
     if value is None or isinstance(value, int | float | np.number | np.bool_):
         return "" if value is None or value != value else str(value)
     text = str(value)

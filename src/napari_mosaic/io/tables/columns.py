@@ -72,7 +72,7 @@ class Columns:
             raise self.bad_cell(at, text[values.argmin()], "is zero or negative, and so no radius")
         pixels = column.in_pixels and meaning(f"x ({unit})") == meaning("x")
         name, values = self.header.names[at], values * column.factor
-        return _Values(name, values, pixels, column.measured, unit_in(f"{name} {unit}"))
+        return _Values(name, values, pixels, column.measured, column.unit or unit_in(unit))
 
     def one(self, quantity: str, in_pixels: bool | None = None) -> _Values | None:
         """The column for a quantity: a measured energy, a planned position. Several must agree."""

@@ -14,6 +14,7 @@ class Column(NamedTuple):
     in_pixels: bool = True
     factor: float = 1.0
     measured: bool = False
+    unit: str = ""
 
 
 _FWHM = 2 * math.sqrt(2 * math.log(2))
@@ -90,7 +91,9 @@ def meaning(header: str) -> Column | None:
     words = (words | naming) - _FOREIGN
     for key in (words, words - (_PLAIN - {"spot", "beam", "roi"}), words - _PLAIN):
         if column := _MEANINGS.get(frozenset(key)):
-            return column._replace(in_pixels=column.in_pixels and in_pixels, measured=measured)
+            return column._replace(
+                in_pixels=column.in_pixels and in_pixels, measured=measured, unit=unit_in(header)
+            )
     return None
 
 
