@@ -29,6 +29,9 @@ contributions:
     - id: napari-mosaic.bench_sample
       python_name: napari_mosaic.plugin.samples:bench_sample
       title: Open the bench sample
+    - id: napari-mosaic.trial_sample
+      python_name: napari_mosaic.plugin.samples:trial_sample
+      title: Open the trial sample
     - id: napari-mosaic.dense_sample
       python_name: napari_mosaic.plugin.samples:dense_sample
       title: Open the dense sample
@@ -71,6 +74,9 @@ contributions:
     - command: napari-mosaic.bench_sample
       key: bench
       display_name: Bench frames (12 bits, a stray reflection)
+    - command: napari-mosaic.trial_sample
+      key: trial
+      display_name: Field trial (a bar chart and panels to measure)
     - command: napari-mosaic.dense_sample
       key: dense
       display_name: Dense scan (1024 thumbnails)

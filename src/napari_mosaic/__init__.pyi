@@ -9,6 +9,8 @@ from .io.measurement_table import write_measurements as write_measurements
 from .io.mosaic_file import read_mosaic as read_mosaic
 from .io.reading import read as read
 from .io.report import write_report as write_report
+from .io.table_fields import table_headers as table_headers
+from .io.table_fields import with_table as with_table
 from .io.writing import write as write
 from .model.acquisition import Acquisition as Acquisition
 from .model.acquisition import Truth as Truth

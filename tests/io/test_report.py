@@ -1,20 +1,30 @@
 import base64
 import io
+import re
 from dataclasses import replace
 from html.parser import HTMLParser
 from importlib.metadata import version
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image, ImageColor
+from scipy.ndimage import find_objects, label
 
 from napari_mosaic.analysis.colors import UNLIT_COLOR
+from napari_mosaic.analysis.coverage import restored_coverage
+from napari_mosaic.analysis.units import pixel_sizes
 from napari_mosaic.io import report
+from napari_mosaic.io.measurement_table import write_measurements
+from napari_mosaic.io.mosaic_file import read_mosaic
+from napari_mosaic.io.picture_file import write_picture
 from napari_mosaic.io.reading import read
 from napari_mosaic.io.report import write_report
-from napari_mosaic.io.report_pictures import Scale, picture
+from napari_mosaic.io.report_pictures import Scale, picture, scale_bar
 from napari_mosaic.io.writing import write
+from napari_mosaic.model.bench import Laser
 from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.model.marks import Mark
 from napari_mosaic.model.tiling import square_tiling
 from napari_mosaic.pipeline import restore
 from napari_mosaic.restoration import FLAGS
@@ -128,3 +138,62 @@ def test_refusals_leave_files_as_they_were(run, tmp_path):
         with pytest.raises(MosaicError, match=cause):
             write_report(path, source, result)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_doubts_come_first_and_shots_go_by_their_files(run, tmp_path):
+    acquisition, result = run
+    named = replace(acquisition, shot_names=[f"T07_{k + 1:04}.tif" for k in range(25)])
+    write_report(tmp_path / "run.html", named, result := replace(result, doubts=()))
+    text = Page(tmp_path / "run.html").text
+    assert "no reason for doubt" in text and "7 (T07_0008.tif)" in text
+    assert "Cn² needs your optics" in text
+
+    optics = {"pixel_angle": 4e-5, "distance": 900, "wavelength": 1e-6, "divergence": 6e-4}
+    doubt = "The <rows> are banded."
+    write_report(tmp_path / "run.html", replace(named, **optics), replace(result, doubts=(doubt,)))
+    text = Page(tmp_path / "run.html").text
+    assert text.index(doubt) < text.index("shots used") and "no reason for doubt" not in text
+    assert "Cn² ≤ (" in text and "40 µrad, or 0.036 m" in text
+
+
+def test_coverage_is_the_light_and_metered_jitter_is_jitter(tmp_path):
+    scene = np.where(np.arange(96) < 48, 0.1, 0.9) * np.ones((96, 1))
+    laser = Laser(jitter=0.1, metered=True, speckle=0.2, grain=1)
+    acquisition = simulate(scene, radius=8, sigma=0.01, seed=0, laser=laser)
+    result, domes = restore(acquisition, "tv"), acquisition.truth.domes
+    light = np.sqrt(sum(domes.light(k, (0, 0), scene.shape) ** 2 for k in range(len(domes))))
+    np.testing.assert_allclose(restored_coverage(result, acquisition), light, atol=0.15)
+    write_report(tmp_path / "run.html", acquisition, result)
+    jitter = re.search(r"jitter([\d.]+) % \(metered\)", Page(tmp_path / "run.html").text)
+    assert float(jitter[1]) == pytest.approx(100 * domes.gains.std(), rel=0.15)
+
+
+def test_a_picture_keeps_its_pixels_and_its_scale_bar_is_true(run, tmp_path):
+    acquisition, result = run
+    odd = replace(acquisition, pixel_angle=1e-4, title="$\\unknown$ 試験 " * 30)
+    image = np.zeros_like(result.image)
+    image[5:15, 10:30] = 0.4
+    plain = replace(result, image=image, lit=np.ones_like(result.lit), doubts=("A $doubt$.",))
+    write_picture(tmp_path / "run.png", odd, plain, Scale("gray", 0, 1))
+    drawn = np.asarray(Image.open(tmp_path / "run.png"))[..., 0]
+    frame = max(find_objects(label(drawn < 128)[0]), key=lambda box: drawn[box].size)
+    field = drawn[frame]
+    zoom = field.shape[1] / 130
+    assert zoom == field.shape[0] / 60 and (field[: int(30 * zoom)] == 102).sum() == 200 * zoom**2
+    assert scale_bar(130, pixel_sizes(odd, result)[-1]) == (pytest.approx(20 / 130), "2 mrad")
+    assert (field == 255).sum(1).max() == pytest.approx(20 * zoom, abs=2)
+
+
+def test_marks_and_optics_are_saved_and_names_are_no_formulas(run, tmp_path):
+    acquisition, result = run
+    marks = (Mark("=1+1", "profile", "path", [(5, 5), (5, 35), (45, 35)], 3),)
+    write(tmp_path / "run.mosaic", replace(acquisition, marks=marks, pixel_angle=1e-5), result)
+    saved, result, _ = read_mosaic(tmp_path / "run.mosaic")
+    assert saved.marks == marks
+    write_measurements(tmp_path / "m.csv", saved, result)
+    table = pd.read_csv(tmp_path / "m.csv")
+    assert set(table.mark) == {"'=1+1"} and (table.quantity == "counts").sum() == 71
+    lengths = table[table.quantity == "length"]
+    assert dict(zip(lengths.unit, lengths.value, strict=True)) == pytest.approx(
+        {"px": 70, "µrad": 700}
+    )

@@ -11,7 +11,7 @@ import napari_mosaic as nm
 from napari_mosaic.model.bench import ReturnPath
 from napari_mosaic.plugin.display import open_workbench
 from napari_mosaic.plugin.layers import show_acquisition
-from napari_mosaic.plugin.study import layers_of
+from napari_mosaic.plugin.study import Role, layers_of
 from napari_mosaic.simulation.scenes import sample_scene
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
@@ -51,6 +51,12 @@ def small():
     return make
 
 
+@pytest.fixture(scope="session")
+def restored(small):
+    acquisition = small()
+    return acquisition, nm.restore(acquisition, "tv")
+
+
 class Analyst:
     """Uses a viewer as a person does: with the mouse, the keys and dropped files."""
 
@@ -68,6 +74,10 @@ class Analyst:
     @property
     def canvas(self):
         return self.viewer.window._qt_viewer.canvas
+
+    def look(self):
+        """Paint the window, and give the canvas as RGB."""
+        return self.viewer.screenshot(flash=False)[..., :3]
 
     def layer(self, role):
         return layers_of(self.viewer.layers, self.study).get(role)
@@ -111,11 +121,36 @@ class Analyst:
         self.qtbot.keyClick(on or self.canvas.native, key, modifier)
         self.wait()
 
-    def point(self, *path):
-        """Press on the canvas at a field position, move through the others, and let go."""
+    def type(self, control, text):
+        native = control.native
+        assert native.isVisible() and native.isEnabled()
+        native.setFocus()
+        native.selectAll()
+        self.qtbot.keyClicks(native, text)
+        self.press(Qt.Key.Key_Return, on=native)
+
+    def choose(self, dropdown, text):
+        """Step through a dropdown's open list to an entry."""
+        native = dropdown.native
+        assert native.isVisible() and native.findText(text) >= 0
+        native.showPopup()
+        for key in [Qt.Key.Key_Home, *[Qt.Key.Key_Down] * native.findText(text), Qt.Key.Key_Return]:
+            self.qtbot.keyClick(native.view(), key)
+        self.wait()
+
+    def mark(self, kind, start, end):
+        """Draw a mark in the Measure tab, and give what it reads."""
+        tab = self.tab("Measure")
+        self.click(tab.tools[kind])
+        self.point(start, np.mean([start, end], 0), end)
+        return tab.readouts[-1]
+
+    def point(self, *path, while_held=None):
+        """Press on the canvas at a pixel of the field, move through the others, and let go."""
         # A pending layout would move the canvas under the mouse.
         self.qtbot.wait(20)
         camera, native = self.viewer.scene.camera, self.canvas.native
+        path = [self.layer(Role.ESTIMATE).data_to_world(place) for place in path]
         middle = np.array([native.height(), native.width()]) / 2
         spots = middle + (np.array(path) - camera.center[-2:]) * camera.zoom
         kind = QMouseEvent.Type
@@ -127,6 +162,8 @@ class Analyst:
         for event, (y, x) in zip(kinds, [*spots, spots[-1]], strict=True):
             changed = Qt.MouseButton.NoButton if event == kind.MouseMove else LEFT
             held = Qt.MouseButton.NoButton if event == kind.MouseButtonRelease else LEFT
+            if while_held and event == kind.MouseButtonRelease:
+                while_held()
             at = QPointF(x, y)
             QApplication.sendEvent(native, QMouseEvent(event, at, at, changed, held, PLAIN))
             # napari drops moves that come faster than a hand makes them.
@@ -140,6 +177,8 @@ def analyst(make_napari_viewer, qtbot, monkeypatch):
     monkeypatch.setattr(QtReaderDialog, "get_user_choices", lambda _: ("napari-mosaic", False))
     viewer = make_napari_viewer(show=True)
     viewer.window.resize(1366, 768)
+    # Painting in software would take half of each test's time.
+    viewer.window._qt_window.setUpdatesEnabled(False)
     person = Analyst(viewer, qtbot)
     yield person
     person.viewer = None

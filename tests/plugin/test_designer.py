@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from napari.components import ViewerModel
 from qtpy.QtCore import Qt
 
 from napari_mosaic.analysis.fewest_shots import fewest_shots
+from napari_mosaic.analysis.scan_table import firing_order
 from napari_mosaic.analysis.tiling_plan import TilingPlan
 from napari_mosaic.io.reading import read
 from napari_mosaic.io.writing import write
@@ -104,3 +108,26 @@ def test_the_exported_table_reads_back_and_is_then_safe(designer, qtbot, tmp_pat
     click(qtbot, designer.export_button)
     qtbot.waitUntil(lambda: "is an input" in designer.runner.status.value, timeout=60_000)
     assert table.read_bytes() == saved
+
+
+def test_a_run_gives_the_instrument_and_a_region_is_exported_in_volts(
+    designer, qtbot, restored, tmp_path, monkeypatch
+):
+    acquisition, result = restored
+    volts = np.array([[0.01, 0.002], [-0.002, 0.01]])
+    run = replace(acquisition, commands=acquisition.centers @ volts + 1, command_unit="V")
+    designer.scanner.run.value = show_acquisition(designer.viewer, run, result)
+    assert designer.radius.value == pytest.approx(10, abs=0.2)
+    assert designer.sigma.value == pytest.approx(0.03 / np.percentile(result.image, 99), rel=0.1)
+
+    click(qtbot, designer.draw_button)
+    designer.region.value.add_polygons(np.array([(5, 5), (75, 5), (75, 90)]))
+    designer.rows.value = designer.columns.value = 6
+    designer.scanner.order.value, designer.scanner.unit.value = "serpentine", "volts"
+    monkeypatch.setattr(dialogs, "ask_save_path", lambda *_: tmp_path / "plan.csv")
+    click(qtbot, designer.export_button)
+    qtbot.waitUntil(lambda: "Saved" in designer.runner.status.value, timeout=60_000)
+    table = pd.read_csv(tmp_path / "plan.csv")
+    assert 21 <= len(table) < 30
+    aimed = (table[["scanner y (V)", "scanner x (V)"]].to_numpy() - 1) @ np.linalg.inv(volts)
+    np.testing.assert_allclose(aimed, firing_order(designer.plan.centers, "serpentine"), atol=0.6)

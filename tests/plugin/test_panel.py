@@ -1,17 +1,23 @@
 """The Restore widget among layers that come and go, on a small screen, and while it works."""
 
+import gc
+import sys
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from qtpy.QtCore import QPoint, QRect, Qt, QTimer
-from qtpy.QtGui import QOpenGLContext
+from napari._app_model import get_app_model
+from qtpy.QtCore import QEvent, QPoint, QPointF, QRect, Qt, QTimer
+from qtpy.QtGui import QOpenGLContext, QWheelEvent
 from qtpy.QtWidgets import (
     QAbstractButton,
     QAbstractSpinBox,
+    QApplication,
     QComboBox,
     QLabel,
     QLineEdit,
+    QScrollArea,
     QSlider,
     QTabBar,
 )
@@ -19,8 +25,9 @@ from qtpy.QtWidgets import (
 import napari_mosaic as nm
 from napari_mosaic import pipeline as solver
 from napari_mosaic.plugin.layers import show_acquisition
+from napari_mosaic.plugin.notices import as_text
 from napari_mosaic.plugin.study import Role, layers_of, study_of
-from napari_mosaic.plugin.widgets.memory import store
+from napari_mosaic.plugin.widgets.memory import recall, store
 from napari_mosaic.plugin.widgets.restore import TABS
 
 
@@ -57,6 +64,7 @@ def close_widget(analyst):
 def test_the_window_stays_alive_and_cancel_works(analyst, small, held):
     study = analyst.show(small())
     runner, ticks, timer = analyst.widget.runner, [], QTimer()
+    frozen, interval = gc.get_freeze_count(), sys.getswitchinterval()
     start(analyst)
     timer.timeout.connect(lambda: ticks.append(None))
     timer.start(50)
@@ -64,6 +72,10 @@ def test_the_window_stays_alive_and_cancel_works(analyst, small, held):
     timer.stop()
     assert runner.bar.isVisible() and runner.status.value.startswith("Fitting")
     assert not analyst.widget.run_button.enabled
+    assert not (gc.get_freeze_count() > frozen or sys.getswitchinterval() != interval)
+    for name in ("Setup", "Measure"):
+        labels = analyst.widget.show_tab(name).page.native.findChildren(QLabel)
+        assert not any("Press Restore" in label.text() for label in labels if label.isVisible())
     analyst.click(runner.cancel_button)
     held.set()
     analyst.qtbot.waitUntil(lambda: held.ended, timeout=20_000)
@@ -133,6 +145,15 @@ def test_another_readers_stack_is_restored_where_it_lies(analyst, small):
     assert analyst.restore().image is estimate.data
     assert len(analyst.viewer.layers) == count and estimate.contrast_limits == [0.1, 0.2]
 
+    # A duplicate is the user's own, and keeps the image that it had.
+    analyst.viewer.layers.selection.active = estimate
+    get_app_model().commands.execute_command("napari.layer.duplicate").result()
+    copy, before = analyst.viewer.layers["mine copy"], estimate.data
+    analyst.widget.setup.method.method.value = "tv"
+    analyst.widget.setup.method.smoothing.value = 5
+    assert analyst.restore().image is estimate.data and np.array_equal(copy.data, before)
+    analyst.viewer.layers.remove(copy)
+
     layer.data = 2 * acquisition.shots
     assert analyst.restore().image.mean() == pytest.approx(2 * result.image.mean(), rel=0.01)
     assert len(analyst.viewer.layers) == count
@@ -148,6 +169,8 @@ def test_two_acquisitions_keep_to_themselves(analyst, small, held):
     assert first.result and not second.result and analyst.study is second
     assert {study_of(layer) for layer in viewer.layers if layer.visible} == {second}
     analyst.restore()
+    assert {"estimate", "estimate (run)"} <= {layer.name for layer in viewer.layers}
+    assert not any(layer.name.endswith("]") for layer in viewer.layers)
     analyst.qtbot.keyClick(widget.shots.native, Qt.Key.Key_Up)
     analyst.wait()
     assert analyst.layer(Role.ESTIMATE).data is first.result.image
@@ -161,10 +184,36 @@ def test_what_is_no_mosaic_is_shown_and_refused_in_words(analyst, notifications)
         analyst.viewer.layers.clear()
         notifications.clear()
         analyst.show(nm.Acquisition(shots, source="<i>run</i>.tif"))
-        assert analyst.restore() is None and len(analyst.viewer.layers) == 1
-        [note] = notifications
-        assert note.message.startswith("<i>run</i>.tif: ") and not hasattr(note, "exception")
-        assert analyst.widget.runner.status.value == note.message
+        assert analyst.restore() is None
+        [note], status = notifications, analyst.widget.runner.status.value
+        assert status.startswith("<i>run</i>.tif: ") and not hasattr(note, "exception")
+        assert note.message == as_text(status) and "<i>" not in note.message
+
+
+def test_doubts_lead_and_a_failed_fit_keeps_its_preview(analyst, small, monkeypatch, notifications):
+    real, doubts = solver.restore_rounds, ("The rows are banded.", "The scene moves.")
+
+    def failing(*arguments):
+        yield next(real(*arguments))
+        raise nm.MosaicError("The domes do not settle")
+
+    def doubting(*arguments):
+        *_, last = real(*arguments)
+        yield replace(last, result=replace(last.result, doubts=doubts))
+
+    analyst.show(small())
+    widget = analyst.widget
+    monkeypatch.setattr(solver, "restore_rounds", failing)
+    assert analyst.restore() is None and analyst.layer(Role.ESTIMATE).visible
+    assert "only its last preview" in widget.headline.value
+    assert widget.runner.status.value == "The domes do not settle" == notifications[0].message
+
+    monkeypatch.setattr(solver, "restore_rounds", doubting)
+    result = analyst.restore()
+    assert widget.headline.value.endswith(doubts[0]) and widget.setup.doubts.lines == [doubts[1]]
+    monkeypatch.setattr(solver, "restore_rounds", failing)
+    assert analyst.restore() is result and analyst.layer(Role.ESTIMATE).data is result.image
+    assert widget.headline.value.startswith("The last run failed")
 
 
 def test_settings_return_and_callbacks_do_not_pile_up(analyst, small):
@@ -187,16 +236,52 @@ def test_settings_return_and_callbacks_do_not_pile_up(analyst, small):
     assert analyst.widget.setup.method.settings() == nm.Settings("paper-2014", smoothing=1.25)
 
 
+def test_closed_docks_are_collected_quietly(analyst, small, monkeypatch):
+    raised = []
+    monkeypatch.setattr(sys, "excepthook", lambda *error: raised.append(error))
+    monkeypatch.setattr(sys, "unraisablehook", raised.append)
+    analyst.show(small())
+    close_widget(analyst)
+    gc.collect()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.collect()
+    assert not raised
+
+
+def test_the_wheel_scrolls_and_changes_no_value(analyst, small):
+    analyst.show(small())
+    setup = analyst.widget.setup
+    for toggle in setup.page.native.findChildren(QAbstractButton, "section"):
+        toggle.setChecked(True)
+    analyst.qtbot.wait(10)
+    bar, method = setup.page.native.findChild(QScrollArea).verticalScrollBar(), setup.method
+    for control, turn in ((method.dome_step, -120), (setup.optics.boxes["distance"], 120)):
+        before, place, at = control.value, bar.value(), QPointF(5, 5)
+        rest = Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase
+        wheel = QWheelEvent(at, at, QPoint(), QPoint(0, turn), *rest, False)
+        QApplication.sendEvent(control.native, wheel)
+        assert control.value == before and bar.value() != place
+    assert recall("restore/dome_step", None) is None
+
+
 def test_everything_fits_a_laptop_and_explains_itself(analyst, small):
     acquisition = small(stray=12)
-    analyst.show(acquisition, nm.restore(acquisition), name="a very long name " * 20)
+    line = nm.Mark("a long name " * 20, "profile", "line", [(5, 5), (60, 60)])
+    result = replace(nm.restore(acquisition), doubts=("A doubt, and what to try about it. " * 8,))
+    analyst.show(replace(acquisition, marks=[line]), result, name="a very long name " * 20)
+    analyst.widget.bench.keep()
+    analyst.widget.pointer.marker.select(line.name)
     widget, window = analyst.widget, analyst.viewer.window._qt_window
-    for name, theme in zip(TABS, ["dark", "light", "light", "light", "dark"], strict=True):
+    for name, theme in zip(TABS, ["dark"] * 3 + ["light"] * 4, strict=True):
         analyst.viewer.theme = theme
         page = analyst.tab(name).page.native
         for toggle in page.findChildren(QAbstractButton, "section"):
             toggle.setChecked(True)
+        analyst.wait()
         analyst.qtbot.wait(10)
+        assert not any(
+            arrow.isVisible() for arrow in widget.pages.tabBar().findChildren(QAbstractButton)
+        )
         assert window.minimumSizeHint().width() <= 1000 and window.minimumSizeHint().height() <= 600
         button = widget.run_button.native
         assert QRect(0, 0, 1366, 768).contains(button.mapTo(window, QPoint(5, 5)))

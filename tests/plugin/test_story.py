@@ -2,7 +2,9 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 import tifffile
+from PIL import Image
 from qtpy.QtCore import Qt
 
 import napari_mosaic as nm
@@ -80,13 +82,11 @@ def test_from_a_drop_to_a_reopened_file(analyst, small, tmp_path, monkeypatch, n
 
     exports = analyst.tab("Export")
     monkeypatch.setattr(dialogs, "ask_save_path", lambda _, name, __: tmp_path / name)
-    for button in exports.buttons.values():
-        analyst.click(button)
-        analyst.qtbot.waitUntil(lambda: not exports.runner.busy, timeout=60_000)
+    for kind in ("image", "table", "mosaic"):
+        analyst.click(exports.buttons[kind])
     image = tifffile.imread(tmp_path / "run-restored.tif")
     np.testing.assert_array_equal(image, analyst.layer(Role.ESTIMATE).data)
     assert pd.read_csv(tmp_path / "run-domes.csv").flag[STRAY] == "excluded"
-    assert "run.tif" in (tmp_path / "run-report.html").read_text("utf-8")
 
     saved = state(analyst)
     analyst.viewer.layers.clear()
@@ -99,4 +99,96 @@ def test_from_a_drop_to_a_reopened_file(analyst, small, tmp_path, monkeypatch, n
     assert analyst.study.result.domes.used[STRAY]
     analyst.press(Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
     assert analyst.study.result.domes.flag[STRAY] == "outlier"
+    assert not notifications
+
+
+def write_trial(folder, seed):
+    """Bare frames of a faint panel and of 3 px bars, and the scanner's log beside their folder."""
+    scene = np.full((80, 96), 0.4)
+    scene[10:34, 10:34] = 0.5
+    scene[46:70, 50:65] = np.repeat([0.8, 0.4, 0.8, 0.4, 0.8], 3)
+    centers = nm.square_tiling(scene.shape, 5)
+    shots = nm.simulate(scene, centers, 10, 0.03, 0.5, seed=seed).shots
+    folder.mkdir()
+    for k, frame in enumerate(shots, 1):
+        tifffile.imwrite(folder / f"{folder.name}_{k:04}.tif", frame)
+    log = pd.DataFrame({"Pan": 0.05 * centers[:, 1] - 2, "Tilt": 3 - 0.05 * centers[:, 0]})
+    log.to_csv(folder.parent / "scanner.csv", index=False)
+    return folder
+
+
+def test_from_a_trial_to_its_report(analyst, tmp_path, monkeypatch, notifications):
+    first, second = write_trial(tmp_path / "T07", 0), write_trial(tmp_path / "T08", 1)
+    monkeypatch.setattr(dialogs, "ask_open_path", lambda *_: tmp_path / "scanner.csv")
+    monkeypatch.setattr(dialogs, "ask_save_path", lambda _, name, __: tmp_path / name)
+    viewer = analyst.viewer
+
+    analyst.drop(first)
+    setup = analyst.widget.setup
+    table = setup.inputs.table
+    analyst.click(table.section.toggle)
+    analyst.click(table.file.browse)
+    analyst.choose(table.columns["Pan"], "scanner, across (mrad)")
+    analyst.choose(table.columns["Tilt"], "scanner, up and down (mrad)")
+    analyst.restore()
+    assert analyst.widget.headline.value == "The checks found no reason for doubt."
+
+    # The table gave the angle, and the range turns it into metres.
+    estimate = analyst.layer(Role.ESTIMATE)
+    assert estimate.scale == pytest.approx([50, 50], rel=0.02)
+    assert str(estimate.units[0]) == "microradian" and viewer.canvas.overlays.scale_bar.visible
+    analyst.click(setup.optics.section.toggle)
+    analyst.type(setup.optics.boxes["distance"], "2000")
+    assert estimate.scale == pytest.approx([0.1, 0.1], rel=0.02)
+
+    analyst.mark("background", (8, 50), (36, 88))
+    _, contrast, _ = analyst.mark("region", (12, 12), (31, 31)).readings
+    assert abs(contrast.value - 0.25) < 3 * contrast.error < 0.15
+    modulation, *periods = analyst.mark("bars", (43, 44), (73, 72)).readings
+    assert abs(modulation.value - 1 / 3) < 3 * modulation.error < 0.05
+    assert [one.value for one in periods] == pytest.approx([6, 300, 0.6], rel=0.03)
+    measure = analyst.tab("Measure")
+    analyst.type(measure.name, "<i>chart")
+    assert ("<i>chart", "modulation", modulation.text) in measure.table.rows
+
+    analyst.drop(second)
+    analyst.restore()
+    analyst.choose(analyst.widget.shots, "T07: laser shots")
+    compare = analyst.tab("Compare")
+    analyst.choose(compare.other, "T08")
+    rows = {label: cells for label, *cells in compare.table.rows}
+    own, other, apart = rows["region 1: contrast"]
+    assert own == contrast.text != other and abs(float(apart[:-2])) < 3
+    # Zoomed in on a bright bar, both halves of the canvas show it.
+    viewer.scene.camera.center = estimate.data_to_world((58, 57))
+    viewer.scene.camera.zoom *= 4
+    analyst.wait()
+    for half in np.array_split(analyst.look(), 2, axis=1):
+        assert half[half.shape[0] // 2, half.shape[1] // 2].min() > 180
+
+    exports = analyst.tab("Export")
+    analyst.type(exports.title, "Trial 7 & 8")
+    analyst.qtbot.keyClicks(exports.remarks.native, "Light haze.")
+    analyst.click(exports.buttons["mosaic"])
+    saved = analyst.study
+    viewer.layers.clear()
+    analyst.drop(tmp_path / "T07.mosaic")
+    analyst.wait()
+    assert analyst.study is not saved and analyst.study.marks == saved.marks
+    assert analyst.layer(Role.ESTIMATE).scale == pytest.approx(estimate.scale)
+    np.testing.assert_array_equal(analyst.layer(Role.KEPT).data, saved.kept.result.image)
+    assert viewer.canvas.grid.actual_shape(viewer.layers) == (1, 2)
+
+    exports = analyst.tab("Export")
+    for kind in ("report", "measurements", "picture", "uncertainty"):
+        analyst.click(exports.buttons[kind])
+    page = (tmp_path / "T07-report.html").read_text("utf-8")
+    for text in ("Trial 7 &amp; 8", "Light haze.", "&lt;i&gt;chart", modulation.text, own, other):
+        assert text in page
+    numbers = pd.read_csv(tmp_path / "T07-measurements.csv").set_index("quantity")
+    assert numbers.value["contrast"] == pytest.approx(contrast.value)
+    assert Image.open(tmp_path / "T07.png").width > 800
+    error = nm.read(tmp_path / "T07-uncertainty.tif")
+    np.testing.assert_allclose(error.frame(0), saved.result.uncertainty, rtol=1e-4)
+    assert error.pixel_size == pytest.approx(estimate.scale, rel=1e-3) and error.pixel_unit == "m"
     assert not notifications

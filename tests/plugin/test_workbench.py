@@ -8,20 +8,14 @@ import tifffile
 from qtpy.QtCore import QPoint, Qt
 
 import napari_mosaic as nm
+from napari_mosaic.analysis.masks import mask_of
 from napari_mosaic.analysis.shots import worst_first
-from napari_mosaic.model.turbulence import Optics, implied_cn2
 from napari_mosaic.plugin.rings import COLUMN_LABELS, color_rings
 from napari_mosaic.plugin.study import Role
 from napari_mosaic.plugin.widgets import dialogs
 from napari_mosaic.restoration import Restoration
 
 LEFT = Qt.MouseButton.LeftButton
-
-
-@pytest.fixture(scope="module")
-def restored(small):
-    acquisition = small()
-    return acquisition, nm.restore(acquisition, "tv")
 
 
 def test_ring_row_and_slider_follow_each_other(analyst, restored):
@@ -34,7 +28,7 @@ def test_ring_row_and_slider_follow_each_other(analyst, restored):
         ring = analyst.layer(Role.FITS).border_width.argmax()
         return int(row.data()), analyst.viewer.dims.current_step[0], ring
 
-    analyst.point(0.5 * (result.fitted.centers[7] + 3))
+    analyst.point(result.fitted.centers[7] + 3)
     assert selection() == (7, 7, 7)
     analyst.viewer.dims.set_current_step(0, 21)
     assert selection() == (21, 21, 21)
@@ -93,6 +87,41 @@ def test_quick_edits_add_up_and_a_cancelled_one_is_dropped(analyst, restored):
     assert study.history.now.edits.exclude == (3, 20) and inspector.toggle.text == "Exclude"
 
 
+def test_several_shots_are_excluded_in_one_step(analyst, restored):
+    acquisition, result = restored
+    names = [f"<b>T07_{k + 1:04}.tif" for k in range(25)]
+    study = analyst.show(replace(acquisition, shot_names=names), result)
+    inspector = analyst.tab("Inspect")
+    table, chosen = inspector.table, worst_first(result)[:3].tolist()
+    for row, held in ((0, Qt.KeyboardModifier.NoModifier), (2, Qt.KeyboardModifier.ShiftModifier)):
+        at = table.visualRect(table.model().index(row, 2)).center()
+        analyst.qtbot.mouseClick(table.viewport(), LEFT, held, at)
+    assert inspector.toggle.text == "Exclude 3"
+    assert inspector.title.value == f"Shot {chosen[2]} ({names[chosen[2]]})"
+    assert analyst.layer(Role.FITS).features.file.tolist() == names
+    analyst.click(inspector.toggle)
+    assert study.result.settings.exclude == tuple(sorted(chosen)) and study.history.place == 1
+
+
+def test_a_painted_mask_belongs_to_its_shot(analyst, restored):
+    study = analyst.show(*restored)
+    inspector = analyst.tab("Inspect")
+    analyst.widget.bench.select(12)
+    analyst.click(inspector.paint)
+    assert not analyst.layer(Role.ESTIMATE).visible
+    analyst.point((40, 40), (40, 45), (40, 50))
+    mask = mask_of(study.result.settings.masked, 12, (80, 96))
+    assert mask[38:43, 40:51].all() and not mask[:30].any() and study.shot == 12
+    np.testing.assert_array_equal(analyst.layer(Role.MASK).data, mask)
+    # CORE
+    analyst.viewer.dims.set_current_step(0, 3)
+    assert not analyst.layer(Role.MASK).data.any()
+    analyst.press(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
+    assert study.result.settings.masked == ()
+    analyst.tab("Setup")
+    assert analyst.layer(Role.MASK) is None and analyst.layer(Role.ESTIMATE).visible
+
+
 def test_every_overlay_is_one_tick_and_follows_the_result(analyst, restored):
     acquisition, result = restored
     study = analyst.show(acquisition, result)
@@ -106,7 +135,7 @@ def test_every_overlay_is_one_tick_and_follows_the_result(analyst, restored):
     assert all(analyst.layer(role).visible for role in roles)
 
     coverage = analyst.layer(Role.COVERAGE).data
-    analyst.widget.bench.toggle_shot()
+    analyst.widget.bench.toggle_shot(12)
     analyst.wait()
     assert analyst.layer(Role.COVERAGE).data[40, 48] < 0.8 * coverage[40, 48]
     error = study.result.image - acquisition.truth.scene
@@ -153,7 +182,6 @@ def test_smoothing_comparison_and_charts(analyst, restored):
         assert analyst.layer(Role.FITS).visible != held
     analyst.click(tab.keep)
     kept, estimate = analyst.layer(Role.KEPT), analyst.layer(Role.ESTIMATE)
-    assert kept.extent.world[0, 1] > estimate.extent.world[1, 1]
 
     # The estimate follows while the handle is still held, and ends at its last position.
     tab.slider.setSliderDown(True)
@@ -175,10 +203,13 @@ def test_smoothing_comparison_and_charts(analyst, restored):
     psnr = tab.convergence.curves["psnr"][0].getData()[1]
     assert psnr.tolist() == [state.psnr for state in result.history]
     assert len(tab.wander.drift.data) == 25
-    cn2 = implied_cn2(Optics(pixels=96), result.calibration.sigma_c)
-    assert tab.wander.cn2.value.startswith(f"Cn² ≤ {cn2:.1e}")
-    tab.wander.optics["jitter"].value = 0.2
-    assert tab.wander.cn2.value.startswith("Cn² = ")
+    assert tab.wander.cn2.value.startswith("Cn² needs your optics")
+
+    # From the learned denoiser, the slider leads back to total variation.
+    analyst.click(tab.denoise)
+    assert study.result.method == "learned" and not tab.denoise.enabled
+    analyst.press(Qt.Key.Key_Right, on=tab.slider)
+    assert study.result.method == "tv" == analyst.widget.setup.method.method.value
 
     def error():
         return np.mean((study.result.image - acquisition.truth.scene) ** 2)
@@ -220,7 +251,12 @@ def test_no_export_replaces_an_input(analyst, small, tmp_path, monkeypatch, noti
     analyst.restore()
     monkeypatch.setattr(dialogs, "ask_save_path", lambda *_: path)
     tab = analyst.tab("Export")
-    analyst.click(tab.buttons["image"])
-    analyst.qtbot.waitUntil(lambda: not tab.runner.busy, timeout=60_000)
-    [note] = notifications
-    assert "is an input" in note.message and path.read_bytes() == before
+    for kind in ("image", "unsmoothed", "uncertainty", "beam"):
+        analyst.click(tab.buttons[kind])
+        assert "is an input" in notifications.pop().message and path.read_bytes() == before
+
+    # The user typed "run.tif", and so did not name the file that the suffix leads to.
+    other = tmp_path / "run.tif.png"
+    other.write_text("mine")
+    analyst.click(tab.buttons["picture"])
+    assert "would replace" in notifications.pop().message and other.read_text() == "mine"

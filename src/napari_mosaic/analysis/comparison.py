@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_mosaic.analysis.coverage import typical_radius
 from napari_mosaic.analysis.error_model import error_model
 from napari_mosaic.analysis.measuring.readings import Readout, read_marks
 from napari_mosaic.analysis.run import Run
 from napari_mosaic.analysis.units import angular
 from napari_mosaic.analysis.wander import describe_wander
-from napari_mosaic.analysis.wording import NO_DOUBT, figure, pulse_jitter, recipe
+from napari_mosaic.analysis.wording import figure, pulse_jitter, recipe
 from napari_mosaic.model.calibration import NoiseLaw
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.marks import Mark
@@ -69,7 +70,7 @@ def describe_difference(first: Run, second: Run, apart: np.ndarray) -> str:
 def comparison_table(first: Run, second: Run, marks: Sequence[Mark] = ()) -> list[Row]:
     """The doubts of both runs, the same marks measured on both, and what calibration found."""
     runs = first, second
-    rows = [Row("Doubts", *("\n".join(run.result.doubts) or NO_DOUBT for run in runs))]
+    rows = [Row("Doubts", *("\n".join(run.result.doubts) or "none found" for run in runs))]
     for pair in zip(*(read_marks(run.result, marks, run.sizes) for run in runs), strict=True):
         rows += _reading_rows(*pair, first.fingerprint != second.fingerprint)
     ours, others = map(_findings, runs)
@@ -95,7 +96,7 @@ def _reading_rows(first: Readout, second: Readout, independent: bool) -> list[Ro
 def _findings(run: Run) -> dict[str, str]:
     result, found = run.result, run.result.calibration
     used, noise = result.columns["used"].astype(bool), found.noise or NoiseLaw(result.sigma)
-    radius, size = float(np.median(result.columns["radius"][used])), angular(run.sizes)[:2][-1]
+    radius, size = typical_radius(result), angular(run.sizes)[:2][-1]
     return {
         "Method": recipe(result),
         "Shots used": f"{used.sum():,} of {len(used):,}",

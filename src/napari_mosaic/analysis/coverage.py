@@ -10,6 +10,7 @@ from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
 
 BEAM_REACH = 3  # radii to each side, in a picture of the beam
+_PROBES = 23
 _REACH = 4  # radii, where a Gaussian's square has fallen to 1e-7
 
 
@@ -33,9 +34,32 @@ def restored_coverage(result: Restoration, acquisition: Acquisition | None = Non
     return np.sqrt(power)
 
 
+def typical_radius(result: Restoration) -> float:
+    """The median w of the shots in use, in pixels."""
+    return float(np.median(result.columns["radius"][result.columns["used"].astype(bool)]))
+
+
 def beam_image(result: Restoration) -> np.ndarray:
     """The light of a typical shot on the camera's pixels, with its centre on the middle one."""
-    radius = float(np.median(result.columns["radius"][result.columns["used"].astype(bool)]))
+    radius = typical_radius(result)
     reach = round(BEAM_REACH * radius)
     away = np.arange(-reach, reach + 1) / radius
     return result.fitted.beam.sample(away, away).astype(np.float32)
+
+
+def brightest_shot(acquisition: Acquisition) -> int:
+    """Of a few shots spread through the scan, the one that returned most light: one to open on."""
+    probes = np.unique(np.linspace(0, len(acquisition) - 1, _PROBES).astype(int))
+    return int(max(probes, key=lambda k: np.nansum(acquisition.frame(k), dtype=float)))
+
+
+def noise_at_white(acquisition: Acquisition, result: Restoration) -> float:
+    """A run's σ as the designer takes it: a typical pixel's noise at a coverage of 1, for a scene
+    whose white is 1. Photon noise and speckle count as they did in that run.
+    """
+    fused, lit = result.fused, result.lit & (result.fused.weight > 0)
+    variance = fused.sigma**2 / fused.weight[lit]
+    if fused.speckle is not None:
+        variance -= (fused.grain - 1) * fused.speckle[lit] ** 2
+    noise = np.median(np.sqrt(variance.clip(0)) * restored_coverage(result, acquisition)[lit])
+    return float(noise / max(np.percentile(result.image[lit], 99), noise))

@@ -3,9 +3,11 @@
 import math
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 
+from napari_mosaic.analysis.shaped_plan import ShapedPlan
 from napari_mosaic.analysis.tiling_plan import MAX_DOMES_A_SIDE, Axis, TilingPlan, count_shots
 from napari_mosaic.model.errors import MosaicError
 
@@ -21,9 +23,12 @@ def fewest_shots(plan: TilingPlan, coverage: float = WANTED_COVERAGE) -> TilingP
 
     One more dome can darken a pixel, so bisection would be wrong. Every pair of counts is instead
     judged at a few pixels, and those that pass are checked in full, cheapest first.
+    A `ShapedPlan` is dearer to judge, so only counts near an even spacing are tried for it.
     """
     if not 0 < coverage < math.inf:
         raise MosaicError(f"The wanted coverage must be positive, not {coverage:g}")
+    if isinstance(plan, ShapedPlan):
+        return _near_even_spacing(plan, coverage)
     spans = [side - 2 * plan.margin for side in plan.shape]
     most = [min(int(span), MAX_DOMES_A_SIDE) for span in spans]
     # If the densest plan is too dark, say so now and spare a search through all the others.
@@ -62,6 +67,29 @@ def fewest_shots(plan: TilingPlan, coverage: float = WANTED_COVERAGE) -> TilingP
         if best:
             return best
         tried, budget = budget, 2 * budget
+
+
+def _near_even_spacing(plan: ShapedPlan, coverage: float) -> ShapedPlan:
+    spans = np.array([plan.axis(index).spacing * plan.axis(index).count for index in (0, 1)])
+
+    def with_counts(counts: np.ndarray) -> ShapedPlan:
+        rows, columns = np.clip(np.rint(counts), 1, MAX_DOMES_A_SIDE).astype(int).tolist()
+        return replace(plan, rows=rows, columns=columns)
+
+    # No beam lights the middle between domes that stand this far apart.
+    pitch = 6 * plan.radius
+    while (even := with_counts(spans / pitch)).darkest[1] < coverage:
+        pitch *= 0.95
+        if pitch < max(1, plan.radius / 20, spans.max() / MAX_DOMES_A_SIDE):
+            raise MosaicError(
+                f"This beam reaches a coverage of {even.darkest[1]:.3g} with {even.shots:,} shots, "
+                f"not {coverage:g}: widen the domes or ask for less"
+            )
+    factors = product(np.linspace(0.7, 1.3, 13), repeat=2)
+    nearby = {with_counts(np.multiply((even.rows, even.columns), by)) for by in factors}
+    ranked = sorted(nearby | {even}, key=lambda one: (one.shots, one.rows, one.columns))
+    # A copy, so that the maps of the plans that fail are not all kept.
+    return next(one for one in ranked if replace(one).darkest[1] >= coverage)
 
 
 def _probe(axis: Axis, points: int) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+from napari_mosaic.analysis.coverage import typical_radius
 from napari_mosaic.model.calibration import NoiseLaw
 from napari_mosaic.restoration import Restoration
 
@@ -23,7 +24,7 @@ class Shading:
 
     def __init__(self, result: Restoration, speckle_area: float) -> None:
         used = np.flatnonzero(result.columns["used"])
-        self.size = max(1, round(float(np.median(result.columns["radius"][used])) / 2))
+        self.size = max(1, round(typical_radius(result) / 2))
         count = self.cell_sums(result.lit.astype(np.float32))
         power = self.cell_sums(np.square(result.image * result.lit, dtype=float))
         self.shape = count.shape
@@ -123,4 +124,4 @@ def _priors(result: Restoration, used: np.ndarray) -> tuple[sparse.csr_array, np
     shared[:, 0, :3] = shared[:, 1, 3:6] = affine
     shared[:, 2, 6] = 1
     layout = sparse.hstack([sparse.eye_array(own.size), sparse.csr_array(shared.reshape(-1, 7))])
-    return layout.tocsr(), np.r_[own.ravel(), [np.median(columns["radius"][used])] * 7] ** -2.0
+    return layout.tocsr(), np.r_[own.ravel(), [typical_radius(result)] * 7] ** -2.0

@@ -111,6 +111,9 @@ class TilingPlan:
     @cached_property
     def centers(self) -> np.ndarray:
         """The (K, 2) centres as (row, col), in reading order."""
+        return self.grid_centers()
+
+    def grid_centers(self) -> np.ndarray:
         down, across = self.axis(0), self.axis(1)
         row, place = np.divmod(np.arange(down.count * across.count), across.count)
         short = row % 2 * down.hexagonal

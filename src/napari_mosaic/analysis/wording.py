@@ -55,19 +55,27 @@ def describe_acquisition(acquisition: Acquisition, result: Restoration | None) -
         ]
     if sizes := pixel_sizes(acquisition, result)[1:]:
         lines.append(f"A pixel is {describe_pixel(sizes)}.")
+    if names := given_with(acquisition):
+        lines.append(f"Given: {', '.join(names)}.")
+    return [*lines, *acquisition.notes]
+
+
+def given_with(acquisition: Acquisition) -> list[str]:
+    """What is known beside the shots."""
+    unit = f" in {acquisition.command_unit}" if acquisition.command_unit else ""
     given = {
         "dome centres": acquisition.centers,
-        "scanner positions": acquisition.commands,
+        f"scanner positions{unit}": acquisition.commands,
+        "thumbnails' corners": acquisition.origins,
         "radius": acquisition.radius,
         "pulse energies": acquisition.energies,
+        "times": acquisition.times,
         "dark frame": acquisition.dark,
         "flat field": acquisition.flat,
         "blur": acquisition.psf,
         "true scene": acquisition.truth,
     }
-    if names := [name for name, value in given.items() if value is not None]:
-        lines.append(f"Given: {', '.join(names)}.")
-    return [*lines, *acquisition.notes]
+    return [name for name, value in given.items() if value is not None]
 
 
 def describe_result(result: Restoration) -> list[str]:

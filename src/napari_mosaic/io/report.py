@@ -10,7 +10,12 @@ import jinja2
 import numpy as np
 
 from napari_mosaic.analysis.colors import BEAM_COLORMAP, COVERAGE_COLORMAP, UNLIT_COLOR
-from napari_mosaic.analysis.coverage import BEAM_REACH, beam_image, restored_coverage
+from napari_mosaic.analysis.coverage import (
+    BEAM_REACH,
+    beam_image,
+    restored_coverage,
+    typical_radius,
+)
 from napari_mosaic.analysis.run import Run
 from napari_mosaic.analysis.shots import compare_shot, worst_first
 from napari_mosaic.analysis.turbulence import describe_turbulence
@@ -162,11 +167,10 @@ def _summary(acquisition: Acquisition, result: Restoration) -> dict[str, Any]:
 
 def _beam(result: Restoration, sizes: tuple[PixelSize, ...]) -> dict[str, Any]:
     light = beam_image(result)
-    radius = _percentile(result.columns["radius"][result.columns["used"].astype(bool)], 50)
     return {
         "url": picture(light, Scale(BEAM_COLORMAP, 0, float(light.max()))),
         "reach": BEAM_REACH,
-        "radius": describe_length(radius, np.nan, sizes),
+        "radius": describe_length(typical_radius(result), np.nan, sizes),
     }
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import Colormap, to_hex, to_rgb
+from matplotlib.colors import Colormap, ListedColormap, to_hex, to_rgb
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -26,6 +26,11 @@ class Scale:
     colormap: str | Colormap
     low: float
     high: float
+
+    @classmethod
+    def of_colors(cls, colors: np.ndarray, low: float, high: float) -> "Scale":
+        """From (n, 4) RGBA colours that are evenly spaced between the two values."""
+        return cls(ListedColormap(colors), low, high)
 
     def rgb(self, values: np.ndarray) -> np.ndarray:
         share = (np.asarray(values, float) - self.low) / ((self.high - self.low) or 1)

@@ -272,6 +272,7 @@ class Acquisition:
         for name, (low, high, unit) in OPTICS_RANGES.items():
             value = self._numbers(name, ())
             if value is not None and not low <= value <= high:
+                name = name.replace("_", " ")
                 raise self.refusal(f"{name} must be from {low:g} to {high:g} {unit}, not {value:g}")
 
     def _check_labels(self) -> None:

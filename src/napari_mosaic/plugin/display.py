@@ -1,13 +1,13 @@
 """Putting layer data into a viewer, so that running again updates layers and adds none."""
 
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
-from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag, layers_of, study_of
+from napari_mosaic.plugin.notices import keep_status_bar_plain
+from napari_mosaic.plugin.study import COVERING, METADATA_KEY, Role, Study, Tag, layers_of
 
 LayerData = tuple[Any, dict[str, Any], str]
 
@@ -16,14 +16,15 @@ WORKBENCH = "Restore"
 
 # What follows the result. Everything else about a layer is the user's to change.
 _LIVE = ("features", "size", "border_width", "border_color", "length")
-# Images that hide each other: the one asked for last goes on top of the rest.
-_COVERING = set(list(Role)[list(Role).index(Role.SHOT_MAXIMUM) : list(Role).index(Role.UNLIT)])
+# The image asked for last goes on top of the rest, and the estimate stays beneath them.
+_COVERING = COVERING - {Role.ESTIMATE}
 
 
 def open_workbench(viewer: ViewerModel | None) -> Any:
     """The Restore widget, opened and raised; None for a viewer without a window."""
     if viewer is None or not hasattr(viewer, "window"):
         return None
+    keep_status_bar_plain()
     # A script may have docked one under a name of its own.
     docked = (one for one in viewer.window.dock_widgets.values() if hasattr(one, "is_workbench"))
     widget = next(docked, None)
@@ -50,12 +51,16 @@ def put(viewer: ViewerModel, layer_data: LayerData, activate: bool = True) -> La
         for role, other in siblings.items()
         if rank(role) > rank(tag.role) and not {role, tag.role} <= _COVERING
     ]
-    viewer.layers._activate_on_insert = activate
-    try:
-        viewer.layers.insert(min(above, default=len(viewer.layers)), layer)
-    finally:
-        viewer.layers._activate_on_insert = True
+    active = viewer.layers.selection.active
+    viewer.layers.insert(min(above, default=len(viewer.layers)), layer)
+    if not activate and active is not None:
+        viewer.layers.selection.active = active
     return layer
+
+
+def raise_layer(viewer: ViewerModel, layer: Layer) -> None:
+    if viewer.layers[-1] is not layer:
+        viewer.layers.move(viewer.layers.index(layer), len(viewer.layers))
 
 
 def set_visible(viewer: ViewerModel, study: Study, role: Role, visible: bool = True) -> None:
@@ -75,34 +80,16 @@ def remove(viewer: ViewerModel, study: Study, *roles: Role) -> None:
                 viewer.layers.remove(layer)
 
 
-def bring_to_front(viewer: ViewerModel, study: Study | None) -> None:
-    """Hide the layers of every other study, and show those of this one as they were left."""
-    for other in {study_of(layer) for layer in viewer.layers}:
-        layers = layers_of(viewer.layers, other)
-        if other and other is not study and other.parked is None:
-            other.parked = visible_roles(viewer, other)
-            for layer in layers.values():
-                layer.visible = False
-        elif other and other is study and other.parked is not None:
-            for role in other.parked & layers.keys():
-                layers[role].visible = True
-            other.parked = None
-
-
 def visible_roles(viewer: ViewerModel, study: Study) -> set[Role]:
     shown = {role for role, layer in layers_of(viewer.layers, study).items() if layer.visible}
-    return shown | (study.parked or set())
+    return (shown | study.lifted | (study.parked or set())) - {Role.MASK}
 
 
 def restyle(layer: Layer, values: dict[str, Any]) -> None:
-    """Set several attributes and redraw once, where each alone would redraw the layer."""
-    with ExitStack() as quiet:
-        quiet.enter_context(layer._block_refresh())
-        for name in values.keys() & {"border_color", "border_width"}:
-            quiet.enter_context(layer.events[name].blocker())
-        for name, value in values.items():
+    """Set the attributes that differ, since each one that is set redraws the layer."""
+    for name, value in values.items():
+        if name in ("data", "features") or not np.array_equal(getattr(layer, name), value):
             setattr(layer, name, value)
-    layer.refresh(thumbnail="data" in values, extent="data" in values)
 
 
 def _update(layer: Layer, data: Any, options: dict[str, Any]) -> None:

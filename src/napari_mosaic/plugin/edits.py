@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from napari_mosaic.analysis.masks import Runs
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.settings import Settings
 
@@ -13,25 +14,30 @@ class Edits:
     exclude: tuple[int, ...] = ()
     include: tuple[int, ...] = ()
     moved: tuple[tuple[int, float, float], ...] = ()
+    masked: Runs = ()
 
     @classmethod
     def of(cls, settings: Settings) -> "Edits":
-        return cls(settings.exclude, settings.include, settings.moved)
+        return cls(settings.exclude, settings.include, settings.moved, settings.masked)
 
     def applied_to(self, settings: Settings) -> Settings:
-        return replace(settings, exclude=self.exclude, include=self.include, moved=self.moved)
+        return replace(settings, **vars(self))
 
     def excluding(self, *shots: int) -> "Edits":
         exclude, include = {*self.exclude, *shots}, set(self.include) - set(shots)
         return replace(self, exclude=tuple(sorted(exclude)), include=tuple(sorted(include)))
 
-    def including(self, shot: int) -> "Edits":
-        exclude, include = set(self.exclude) - {shot}, {*self.include, shot}
+    def including(self, *shots: int) -> "Edits":
+        exclude, include = set(self.exclude) - set(shots), {*self.include, *shots}
         return replace(self, exclude=tuple(sorted(exclude)), include=tuple(sorted(include)))
 
     def moving(self, *moves: tuple[int, float, float]) -> "Edits":
         latest = {move[0]: move for move in (*self.moved, *moves)}
         return replace(self, moved=tuple(sorted(latest.values())))
+
+    def masking(self, shot: int, runs: Runs) -> "Edits":
+        others = (run for run in self.masked if run[0] != shot)
+        return replace(self, masked=tuple(sorted((*others, *runs))))
 
 
 @dataclass(frozen=True)

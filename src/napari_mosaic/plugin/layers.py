@@ -9,16 +9,28 @@ from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
+from napari.utils.colormaps import DirectLabelColormap
 
-from napari_mosaic.analysis.colors import COVERAGE_COLORMAP, RING_COLOR, TILING_COLOR, UNLIT_COLOR
+from napari_mosaic.analysis.colors import (
+    COVERAGE_COLORMAP,
+    FLAGGED_COLOR,
+    RESIDUAL_COLORMAP,
+    RESIDUAL_LIMIT,
+    RING_COLOR,
+    TILING_COLOR,
+    UNLIT_COLOR,
+)
 from napari_mosaic.analysis.composites import maximum_of_domes, maximum_of_shots
-from napari_mosaic.analysis.coverage import restored_coverage
+from napari_mosaic.analysis.coverage import brightest_shot, restored_coverage
+from napari_mosaic.analysis.masks import mask_of
 from napari_mosaic.analysis.shots import on_field, residual_on_field
 from napari_mosaic.analysis.wander import drift_magnification, wander
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
+from napari_mosaic.plugin.arrangement import apply_units
 from napari_mosaic.plugin.display import LayerData, open_workbench, put, remove
 from napari_mosaic.plugin.lazy import LazyStack
+from napari_mosaic.plugin.mark_shapes import shapes_options
 from napari_mosaic.plugin.placement import Placement
 from napari_mosaic.plugin.rings import (
     RING_WIDTH,
@@ -29,13 +41,11 @@ from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag
 from napari_mosaic.restoration import Restoration, Round
 
 DRIFT_COLOR = "#ff3d8b"
-RESIDUAL_COLORMAP = "RdBu_r"
-RESIDUAL_LIMIT = 5.0
 
 # The layers that every restoration gets, the ones that it shows, and those that need none.
 STANDARD = (Role.SHOTS, Role.ESTIMATE, Role.UNLIT, Role.DOMES, Role.TILING, Role.FITS)
-CALM = (Role.SHOTS, Role.ESTIMATE, Role.UNLIT, Role.FITS)
-UNCHANGING = (Role.SHOTS, Role.SHOT_MAXIMUM, Role.TRUTH, Role.KEPT)
+CALM = (Role.SHOTS, Role.ESTIMATE, Role.UNLIT, Role.FITS, Role.MARKS)
+UNCHANGING = (Role.SHOTS, Role.SHOT_MAXIMUM, Role.TRUTH, Role.KEPT, Role.MASK, Role.MARKS)
 
 
 def show_acquisition(
@@ -52,6 +62,8 @@ def show_acquisition(
     if replace:
         remove(viewer, replace, *Role)
     study = Study(acquisition, result, name, placement)
+    study.shot = brightest_shot(acquisition)
+    apply_units(viewer, study)
     for data in first_layers(study):
         put(viewer, data)
     return study
@@ -61,7 +73,8 @@ def first_layers(study: Study, visible: set[Role] | None = None) -> list[LayerDa
     """The layers with which a study opens: the standard ones, and any other that is `visible`."""
     if visible is None:
         visible = set(CALM if study.result else STANDARD)
-    roles = [role for role in Role if role in {*STANDARD, *visible} and available(study, role)]
+    wanted = {*STANDARD, *visible} - {Role.MARKS} | ({Role.MARKS} if study.marks else set())
+    roles = [role for role in Role if role in wanted and available(study, role)]
     return [layer_data(study, role, role in visible) for role in roles]
 
 
@@ -71,6 +84,8 @@ def available(study: Study, role: Role) -> bool:
         Role.SHOTS: True,
         Role.SHOT_MAXIMUM: True,
         Role.KEPT: study.kept,
+        Role.DIFFERENCE: study.kept and result and study.kept.result.lit.shape == result.lit.shape,
+        Role.MARKS: True,
         Role.TRUTH: acquisition.truth,
         Role.ERROR: acquisition.truth and result,
         Role.TILING: result or acquisition.centers is not None,
@@ -119,15 +134,12 @@ def display_limits(values: np.ndarray, tail: float = 0.1) -> tuple[float, float]
 
 def _placed(study: Study, role: Role, layer: LayerData) -> LayerData:
     data, options, kind = layer
-    placement = study.placement
-    if role is Role.KEPT:
-        placement = placement.beside(1.04 * study.acquisition.shape[1])
     ndim = 3 if kind == "image" and len(data.shape) == 3 else 2
     if ndim == 3 and not study.borrowed:
         options = options | {"axis_labels": ("shot", "-2", "-1")}
     tag = Tag(study, role, tuple(options.get("contrast_limits", ())))
-    common = {"name": role.value, "metadata": {METADATA_KEY: tag}}
-    return data, common | placement.options(ndim, study.shot_axis) | options, kind
+    common = {"name": study.layer_name(role), "metadata": {METADATA_KEY: tag}}
+    return data, common | study.placement.options(ndim, study.shot_axis) | options, kind
 
 
 def _image(data: Any, limits: tuple[float, float], colormap: Any, **options: Any) -> LayerData:
@@ -179,7 +191,10 @@ def _domes(study: Study, result: Restoration) -> LayerData:
 
 def _fits(study: Study, result: Restoration) -> LayerData:
     options = ring_options(result.columns["radius"]) | ring_borders(study)
-    return result.fitted.centers, options | {"features": ring_features(result)}, "points"
+    features = ring_features(result)
+    if names := study.acquisition.shot_names:
+        features = {"shot": features.pop("shot"), "file": np.array(names), **features}
+    return result.fitted.centers, options | {"features": features}, "points"
 
 
 def _tiling(study: Study, result: Restoration | None) -> LayerData:
@@ -211,7 +226,7 @@ def _unlit(study: Study, result: Restoration) -> LayerData:
 
 
 def _coverage(study: Study, result: Restoration) -> LayerData:
-    coverage = restored_coverage(result)
+    coverage = restored_coverage(result, study.acquisition)
     return _image(coverage, (0, float(coverage.max())), COVERAGE_COLORMAP)
 
 
@@ -243,12 +258,39 @@ def _error(study: Study, result: Restoration) -> LayerData:
 
 def _kept(study: Study, _: Any) -> LayerData:
     assert study.kept
-    return _scene(study.kept.image, study.kept.lit)
+    return _scene(study.kept.result.image, study.kept.result.lit)
+
+
+def _difference(study: Study, _: Any) -> LayerData:
+    from napari_mosaic.analysis.comparison import difference
+
+    assert study.kept
+    apart = difference(study.run(), study.kept)
+    return _image(apart, (-RESIDUAL_LIMIT, RESIDUAL_LIMIT), RESIDUAL_COLORMAP)
+
+
+def _unsmoothed(study: Study, result: Restoration) -> LayerData:
+    return _image(result.unsmoothed, display_limits(result.image[result.lit]), "gray")
+
+
+def _mask(study: Study, result: Restoration) -> LayerData:
+    mask = mask_of(study.history.now.edits.masked, study.shot, result.lit.shape)
+    colors = DirectLabelColormap(color_dict={None: FLAGGED_COLOR, 0: "transparent"})
+    return mask.view(np.uint8), {"colormap": colors, "opacity": 0.5}, "labels"
+
+
+def _marks(study: Study, _: Any) -> LayerData:
+    vertices = [np.array(mark.vertices) for mark in study.marks]
+    return vertices or None, shapes_options(study.marks, study.acquisition.shape), "shapes"
 
 
 _BUILDERS: dict[Role, Callable[[Study, Any], LayerData]] = {
     Role.SHOTS: _shots,
     Role.KEPT: _kept,
+    Role.DIFFERENCE: _difference,
+    Role.UNSMOOTHED: _unsmoothed,
+    Role.MASK: _mask,
+    Role.MARKS: _marks,
     Role.ESTIMATE: lambda _, result: _scene(result.image, result.lit),
     Role.SHOT_MAXIMUM: lambda study, _: _scene(maximum_of_shots(study.acquisition)),
     Role.DOME_MAXIMUM: _dome_maximum,

@@ -45,15 +45,17 @@ class Placement:
     def of_acquisition(cls, acquisition: Acquisition) -> "Placement":
         if acquisition.pixel_size is None:
             return cls()
-        unit = acquisition.pixel_unit
-        # napari refuses a unit that pint does not know; the size alone still lines layers up.
-        known = unit.isalpha() and unit in pint.get_application_registry()
-        return cls(acquisition.pixel_size, units=(unit if known else "pixel",) * 2)
+        return cls(acquisition.pixel_size, units=(full_name(acquisition.pixel_unit),) * 2)
 
-    def beside(self, columns: float) -> "Placement":
-        """The same placement, that many pixels further along the rows of the field."""
-        step = self.rotate @ (0, columns * self.scale[1])
-        return replace(self, translate=tuple(map(float, self.translate + step)))
+    def resized(self, scale: tuple[float, ...], units: tuple[str, ...]) -> "Placement":
+        """The same pixels at another size. A flipped axis stays flipped."""
+        factor = np.abs(np.divide(scale, self.scale))
+        sides, corner = (tuple((factor * old).tolist()) for old in (self.scale, self.translate))
+        return replace(self, scale=sides, translate=corner, units=units)
+
+    def same_as(self, other: "Placement") -> bool:
+        numbers = ((*one.scale, *one.translate) for one in (self, other))
+        return self.units == other.units and np.allclose(*numbers, atol=0)
 
     def options(self, ndim: int = 2, axis: ShotAxis = _PLAIN_AXIS) -> dict[str, Any]:
         """The keywords that put a layer of `ndim` axes here."""
@@ -67,3 +69,9 @@ class Placement:
             "rotate": rotate,
             "affine": affine,
         }
+
+
+def full_name(unit: str) -> str:
+    """As napari names it. It refuses one that pint does not know, which then counts as pixels."""
+    registry = pint.get_application_registry()
+    return str(registry.Unit(unit)) if unit.isalpha() and unit in registry else "pixel"

@@ -22,6 +22,7 @@ def capture_view(viewer: ViewerModel | None, study: Study) -> dict[str, Any]:
         "overrides": study.inputs.get("overrides", {}),
         "edits": [asdict(step.edits) for step in study.history.steps],
         "place": study.history.place,
+        "comparing": study.comparing,
     }
     if viewer and (visible := visible_roles(viewer, study)):
         view["visible"] = sorted(map(_key, visible))
@@ -52,9 +53,14 @@ def reopen(study: Study, view: Any) -> list[LayerData]:
         # A file saved in the middle of a rerun holds edits that its result has not seen.
         if study.result and history.can_go(0) and history.now.edits == study.history.now.edits:
             study.history = history.with_fit(study.result.fitted)
+    with suppress(*odd):
+        if study.kept and view["comparing"] in ("side", "blink", "difference"):
+            study.comparing = view["comparing"]
     visible = None
     with suppress(*odd):
         visible = {role for role in Role if _key(role) in view["visible"]}
+        # The comparison puts up its own layers.
+        visible -= {Role.KEPT, Role.DIFFERENCE, Role.MASK}
     layers = first_layers(study, visible)
     for _, options, kind in layers:
         with suppress(*odd):
@@ -69,6 +75,9 @@ def _key(role: Role) -> str:
     return role.name.lower()
 
 
-def _edits(exclude: list[int], include: list[int], moved: list[list[float]]) -> Edits:
+def _edits(
+    exclude: list[int], include: list[int], moved: list[list[float]], masked: Any = ()
+) -> Edits:
     moves = tuple((int(shot), float(row), float(col)) for shot, row, col in moved)
-    return Edits(tuple(map(int, exclude)), tuple(map(int, include)), moves)
+    runs = tuple((int(k), int(row), int(first), int(past)) for k, row, first, past in masked)
+    return Edits(tuple(map(int, exclude)), tuple(map(int, include)), moves, runs)

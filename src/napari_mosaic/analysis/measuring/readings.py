@@ -54,7 +54,7 @@ class Curve:
     @property
     def legend(self) -> str:
         estimate = " Blue: the estimate." * (self.estimate is not None)
-        return f"Grey: the data, ± 2 σ.{estimate}{' Pink: bars and gaps.' * bool(self.ticks)}"
+        return f"Grey: the data, ±2\u00a0σ.{estimate}{' Pink: bars and gaps.' * bool(self.ticks)}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,16 @@
 """The Tiling designer: plan a scan over any image, and see what it will light."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import napari
+from napari.layers import Shapes
 from qtpy.QtCore import QTimer
 
+from napari_mosaic.analysis.colors import TILING_COLOR
+from napari_mosaic.analysis.coverage import noise_at_white, typical_radius
 from napari_mosaic.analysis.fewest_shots import WANTED_COVERAGE, fewest_shots
+from napari_mosaic.analysis.shaped_plan import ShapedPlan
 from napari_mosaic.analysis.tiling_plan import (
     MAX_DOMES_A_SIDE,
     PULSE_RATE,
@@ -15,11 +20,15 @@ from napari_mosaic.analysis.tiling_plan import (
 from napari_mosaic.model import bench
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.limits import MAX_FIELD_SIDE
+from napari_mosaic.model.marks import PROFILE
 from napari_mosaic.model.tiling import TILINGS
 from napari_mosaic.plugin.image_layers import field_shape, is_picture, opened_files
+from napari_mosaic.plugin.mark_shapes import hairline, marks_in
 from napari_mosaic.plugin.placement import Placement
 from napari_mosaic.plugin.plan_layers import MAX_RINGS, PlanLayers
+from napari_mosaic.plugin.study import Role, layers_of, study_of
 from napari_mosaic.plugin.widgets import dialogs, forms
+from napari_mosaic.plugin.widgets.designer_scanner import ScannerControls
 from napari_mosaic.plugin.widgets.memory import remember
 from napari_mosaic.plugin.widgets.panel import Panel, Scroller
 from napari_mosaic.plugin.widgets.shared_controls import (
@@ -42,10 +51,10 @@ class DesignerWidget(Panel):
             "Send to Simulate", "Open Simulate with this image and plan", self._send, primary=True
         )
         self.export_button = forms.button(
-            "Export shot table…", "Save the centres and the radius as a CSV file", self._export
+            "Export shot table…", "Save each shot's position and time as a CSV file", self._export
         )
         self.lay_out(
-            Scroller(self._form, self._figures, self._suggestion, self._more),
+            Scroller(self._form, self._figures, self._suggestion, self.scanner.section, self._more),
             forms.row(self.simulate_button, self.export_button),
             self.runner,
         )
@@ -55,11 +64,16 @@ class DesignerWidget(Panel):
         self._timer.timeout.connect(self._update)
         self._wants_drawing = False
         controls = controls_of(self)
-        del controls["image"]
+        del controls["image"], controls["region"]
         remember("designer", **controls)
         del controls["wanted"]
         for control in controls.values():
             control.changed.connect(lambda: self._schedule(draw=True))
+        self.scanner.run.changed.connect(self._take_run)
+        self.region.changed.connect(self._follow_region)
+        self._region_hooks = self.on_close.enter_context(ExitStack())
+        for event in self._layer_events():
+            self.listen(event, self._follow_layers)
         self._tiled = self.image.value
         # A dropdown says nothing when its last choice goes.
         for event in (self.image.changed, self.viewer.layers.events.removed):
@@ -77,6 +91,14 @@ class DesignerWidget(Panel):
             return forms.integer(label, tooltip, bench.DOMES_PER_SIDE, 1, MAX_DOMES_A_SIDE)
 
         self.image = self.layer_choice("Image", "The image whose field is tiled", is_picture)
+        self.scanner = ScannerControls(self.viewer)
+        self.region = forms.choice(
+            "Region", "Tile only what a Shapes layer outlines", self._regions
+        )
+        self.draw_button = forms.button("Draw", "Outline the region to tile", self._draw_region)
+        region = forms.row(self.region, self.draw_button, label="Region")
+        region.tooltip = self.region.tooltip
+        region.native.layout().setStretch(0, 1)
         self.field_height, self.field_width = side("Field height (px)"), side("Field width (px)")
         self.tiling = forms.choice(
             "Tiling", "Hexagonal shifts every other row, which holds one dome fewer", TILINGS
@@ -93,9 +115,11 @@ class DesignerWidget(Panel):
             MAX_FIELD_SIDE,
         )
         self._form = forms.Form(
+            self.scanner.run,
             self.image,
             self.field_height,
             self.field_width,
+            region,
             self.tiling,
             self.rows,
             self.columns,
@@ -153,6 +177,63 @@ class DesignerWidget(Panel):
             self._tiled = self.image.value
             self._schedule(draw=self._tiled is not None)
 
+    def _follow_layers(self) -> None:
+        self.scanner.run.reset_choices()
+        self.region.reset_choices()
+        self._form.show_row(self.scanner.run, len(self.scanner.run.choices) > 1)
+
+    def _take_run(self) -> None:
+        self.scanner.take_over()
+        if (study := self.scanner.study) and (result := study.result):
+            self.radius.value = max(typical_radius(result), self.radius.min)
+            self.sigma.value = noise_at_white(study.acquisition, result)
+            layers = layers_of(self.viewer.layers, study)
+            self.image.value = layers.get(Role.ESTIMATE, layers.get(Role.SHOTS, self.image.value))
+            if Role.FITS in layers:
+                layers[Role.FITS].visible = False
+        self._schedule(draw=True)
+
+    def _regions(self, _: Any) -> list[tuple[str, Any]]:
+        shapes = (layer for layer in self.viewer.layers if isinstance(layer, Shapes))
+        return [("the whole field", ""), *forms.told_apart((one.name, one) for one in shapes)]
+
+    def _draw_region(self) -> None:
+        # The plan's own layers come first, so that they do not take the tool away.
+        self._wants_drawing = True
+        self._update()
+        layer = self.region.value
+        if not isinstance(layer, Shapes) or study_of(layer):
+            style = {"face_color": "transparent", "edge_color": TILING_COLOR, "name": "region"}
+            width = hairline(self._field())
+            layer = self.viewer.add_shapes(
+                ndim=2, edge_width=width, **style, **self._placement().options()
+            )
+            self.region.value = layer
+        self.viewer.layers.selection.active = layer
+        layer.mode = "add_rectangle"
+
+    def _follow_region(self) -> None:
+        self._region_hooks.close()
+        if isinstance(layer := self.region.value, Shapes):
+            layer.events.data.connect(self._on_region)
+            self._region_hooks.callback(layer.events.data.disconnect, self._on_region)
+        self._schedule(draw=self._wants_drawing)
+
+    def _on_region(self, event: Any) -> None:
+        if str(event.action) in ("added", "changed", "removed"):
+            self._schedule(draw=True)
+
+    def _field(self) -> tuple[int, int]:
+        layer = self.image.value
+        return (
+            (self.field_height.value, self.field_width.value)
+            if layer is None
+            else field_shape(layer)
+        )
+
+    def _placement(self) -> Placement:
+        return Placement() if self.image.value is None else Placement.of_layer(self.image.value)
+
     def _schedule(self, draw: bool) -> None:
         self._wants_drawing = draw
         if not self.runner.busy:
@@ -165,6 +246,7 @@ class DesignerWidget(Panel):
         for control in (self.field_height, self.field_width):
             self._form.show_row(control, layer is None)
         self._form.show_row(self.image, layer is not None)
+        self._follow_layers()
         try:
             self.plan = self._read_plan()
         except MosaicError as error:
@@ -177,22 +259,22 @@ class DesignerWidget(Panel):
         if plan:
             self._show_figures(plan)
         if plan and self._wants_drawing:
-            placement = Placement() if layer is None else Placement.of_layer(layer)
-            self.drawing.draw(plan, placement, self.show_coverage.value, self.show_rings.value)
+            self.drawing.draw(
+                plan, self._placement(), self.show_coverage.value, self.show_rings.value
+            )
         else:
             self.drawing.clear()
 
     def _read_plan(self) -> TilingPlan:
-        layer = self.image.value
-        typed = self.field_height.value, self.field_width.value
-        return TilingPlan(
-            typed if layer is None else field_shape(layer),
-            self.tiling.value,
-            self.rows.value,
-            self.columns.value,
-            self.radius.value,
-            self.margin.value,
-        )
+        controls = self.tiling, self.rows, self.columns, self.radius, self.margin
+        values: list[Any] = [self._field(), *(control.value for control in controls)]
+        shapes, study = self.region.value, self.scanner.study
+        marks = marks_in(shapes, self.image.value) if isinstance(shapes, Shapes) else []
+        region = tuple(mark for mark in marks if mark and mark.kind != PROFILE)
+        beam = study.result.calibration.beam if study and study.result else None
+        if region or beam:
+            return ShapedPlan(*values, region, beam)
+        return TilingPlan(*values)
 
     def _show_figures(self, plan: TilingPlan) -> None:
         (row, col), least = plan.darkest
@@ -226,7 +308,13 @@ class DesignerWidget(Panel):
         simulate.native.parent().raise_()
 
     def _export(self) -> None:
-        plan = self._read_plan()
+        try:
+            plan = self._read_plan()
+            table = self.scanner.table(plan, self.pulse_rate.value)
+        except MosaicError as error:
+            self.scanner.section.unfold()
+            self.runner.say(f"{error}.", "warning")
+            return
         path = dialogs.ask_save_path("Export the shot table", "plan.csv", "Shot table (*.csv)")
         if path is None:
             return
@@ -237,7 +325,7 @@ class DesignerWidget(Panel):
             from napari_mosaic.io.guard import protect_inputs
 
             protect_inputs(path, opened_files(layers))
-            write_shot_table(path, plan.table)
+            write_shot_table(path, table)
 
         saved = f"Saved {plan.shots:,} shots to {path.name}."
         self.runner.start(write, "Saving…", lambda _: self.runner.say(saved))

@@ -1,5 +1,6 @@
 """Controls with the product's conventions: a tooltip each, explicit ranges, text kept as text."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
 from typing import Any
@@ -13,11 +14,14 @@ from magicgui.widgets import (
     PushButton,
     Widget,
 )
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QApplication,
     QComboBox,
     QFormLayout,
     QLabel,
+    QScrollArea,
     QSizePolicy,
     QToolButton,
     QWidget,
@@ -55,13 +59,49 @@ def integer(label: str, tooltip: str, value: int, low: int, high: int, unset: st
     return _narrow(box)
 
 
-def choice(label: str, tooltip: str, choices: Iterable[Any], value: Any = None) -> ComboBox:
-    """A dropdown of values, or of (text, value) pairs."""
-    box = ComboBox(choices=list(choices), label=label, tooltip=tooltip)
+def choice(label: str, tooltip: str, choices: Any, value: Any = None) -> ComboBox:
+    """A dropdown of values or (text, value) pairs, or of those that a function of it gives."""
+    box = ComboBox(
+        choices=choices if callable(choices) else list(choices), label=label, tooltip=tooltip
+    )
     if value is not None:
         box.value = value
     box.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     return _narrow(box)
+
+
+def told_apart(pairs: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    """A dropdown's (text, value) pairs, with a number after each text that comes again."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for name, value in pairs:
+        seen[name] += 1
+        numbered.append((name if seen[name] == 1 else f"{name} [{seen[name]}]", value))
+    return numbered
+
+
+class _Manners(QObject):
+    def eventFilter(self, control: Any, event: Any) -> bool:
+        entered = event.type() == QEvent.Type.FocusIn and isinstance(control, QAbstractSpinBox)
+        if entered and control.text() == control.specialValueText():
+            # A box that reads "automatic" takes no digit until that word is selected.
+            QTimer.singleShot(0, control.selectAll)
+        if event.type() != QEvent.Type.Wheel:
+            return False
+        area = control.parentWidget()
+        while area is not None and not isinstance(area, QScrollArea):
+            area = area.parentWidget()
+        if area is not None:
+            QApplication.sendEvent(area.verticalScrollBar(), event)
+        event.accept()
+        return True
+
+
+def scroll_past(control: QWidget) -> None:
+    """Let the wheel scroll the panel, and never change the value that passes under the pointer."""
+    control.installEventFilter(_Manners(control))
+    if control.focusPolicy() == Qt.FocusPolicy.WheelFocus:
+        control.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
 
 
 def tick(text: str, tooltip: str, value: bool = False) -> CheckBox:
@@ -116,6 +156,7 @@ class Form(Container):
         for control in controls:
             if control.label and not isinstance(control, CheckBox | PushButton):
                 label = QLabel(control.label)
+                label.setTextFormat(Qt.TextFormat.PlainText)
                 label.setToolTip(control.tooltip)
                 self._rows.addRow(label, control.native)
             else:
@@ -194,4 +235,5 @@ def _narrow(control: Any) -> Any:
     """Let a control shrink with its dock, however wide its range or its choices."""
     control.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
     control.native.setMinimumWidth(90)
+    scroll_past(control.native)
     return control

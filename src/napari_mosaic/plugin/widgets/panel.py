@@ -1,8 +1,9 @@
 """What every dock widget has: a body that scrolls, the product's look, and a clean exit."""
 
-from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
+from itertools import count
 from typing import Any
 
 import napari
@@ -10,7 +11,7 @@ from magicgui.widgets import ComboBox, Container, Widget
 from napari.layers import Layer
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
+from qtpy.QtWidgets import QFrame, QMainWindow, QOpenGLWidget, QScrollArea, QSizePolicy, QWidget
 
 from napari_mosaic.analysis.colors import FLAGGED_COLOR
 from napari_mosaic.plugin.widgets import forms
@@ -28,9 +29,20 @@ QPushButton:checked {{ background: {current}; }}
 QLabel[tone="heading"] {{ font-weight: bold; padding-top: 4px; }}
 QLabel[tone="hint"] {{ color: {hint}; }}
 QLabel[tone="warning"] {{ border-left: 3px solid {warning}; padding-left: 4px; }}
+QTabBar::tab {{ padding: 3px 2px; margin: 0 1px 0 0; }}
 QToolButton#section {{ background: transparent; border: none; font-weight: bold;
     border-top: 1px solid {foreground}; border-radius: 0; padding: 4px 0 0 0; }}
 """
+
+# What each open panel must undo. Qt may destroy a widget in the middle of a garbage collection,
+# when a closure over the panel has already been emptied, so its slot holds only a key to this.
+_OPEN: dict[int, ExitStack] = {}
+_KEYS = count()
+
+
+def _close(key: int, *_: Any) -> None:
+    if key in _OPEN:
+        _OPEN[key].close()
 
 
 class Scroller(QScrollArea):
@@ -70,8 +82,9 @@ class Panel(Container):
         self.margins = (6, 4, 6, 4)
         self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.native_parent_changed.connect(self._close_if_undocked)
-        on_close = self.on_close
-        self.native.destroyed.connect(lambda: on_close.close())
+        _OPEN[key := next(_KEYS)] = self.on_close
+        self.on_close.callback(_OPEN.pop, key)
+        self.native.destroyed.connect(partial(_close, key))
         for event in self._layer_events():
             # napari connects this one when it docks a widget, and never lets go.
             self.on_close.callback(event.disconnect, self.reset_choices)
@@ -102,16 +115,10 @@ class Panel(Container):
         """A dropdown that follows the viewer's layers. Its value is None while it is empty."""
 
         def choices(_: Any) -> list[tuple[str, Layer]]:
-            seen: Counter[str] = Counter()
-            pairs = []
-            for layer in filter(accepts, self.viewer.layers):
-                name = describe(layer)
-                seen[name] += 1
-                pairs.append((name if seen[name] == 1 else f"{name} [{seen[name]}]", layer))
-            return pairs
+            layers = filter(accepts, self.viewer.layers)
+            return forms.told_apart((describe(layer), layer) for layer in layers)
 
-        box = forms.choice(label, tooltip, [])
-        box.choices = box._default_choices = choices
+        box = forms.choice(label, tooltip, choices)
         for event in self._layer_events():
             self.listen(event, box.reset_choices)
         return box
@@ -131,8 +138,12 @@ class Panel(Container):
     def _claim_gl_context(self) -> None:
         # napari 0.10 frees a removed layer's buffers in whichever OpenGL context is current. In
         # Qt's own, that leaves the canvas bound to dead buffers, and a later frame crashes.
-        if hasattr(self.viewer, "window"):
-            self.viewer.window._qt_viewer.canvas.native.makeCurrent()
+        window = self.native
+        while window.parentWidget() is not None:
+            window = window.parentWidget()
+        if isinstance(window, QMainWindow) and (center := window.centralWidget()):
+            for canvas in center.findChildren(QOpenGLWidget):
+                canvas.makeCurrent()
 
     def _apply_theme(self) -> None:
         theme = get_theme(self.viewer.theme)

@@ -9,8 +9,9 @@ import napari
 from napari.layers import Layer
 from qtpy.QtWidgets import QTabBar, QTabWidget
 
+from napari_mosaic.analysis.wording import NO_DOUBT
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.plugin.display import bring_to_front
+from napari_mosaic.plugin.arrangement import bring_to_front, name_after_run
 from napari_mosaic.plugin.image_layers import full_resolution
 from napari_mosaic.plugin.study import (
     METADATA_KEY,
@@ -33,8 +34,10 @@ TABS = {
     "Setup": "What was opened and found, and the settings",
     "Inspect": "Each shot against its fit; exclude or mend the bad ones",
     "Overlays": "What the viewer draws",
-    "Tune": "Smoothing, comparison, convergence and wander",
-    "Export": "Save the work, the image, the dome table or a report",
+    "Tune": "Smoothing, convergence and wander",
+    "Measure": "Contrast, profiles and resolution, with error bars",
+    "Compare": "This result against another",
+    "Export": "Write the report, save the work, or export images and tables",
 }
 
 
@@ -66,7 +69,8 @@ class RestoreWidget(Panel):
         method = forms.row(self.setup.method.method, self.run_button, label="Method")
         method.tooltip = self.setup.method.method.tooltip
         method.native.layout().setStretch(0, 1)
-        self.lay_out(forms.Form(self.shots, method), self.runner, self.pages)
+        self.headline = forms.text()
+        self.lay_out(forms.Form(self.shots, method), self.headline, self.runner, self.pages)
 
         self.shots.changed.connect(self._follow_choice)
         self.bench.changed.connect(self._refresh)
@@ -86,17 +90,19 @@ class RestoreWidget(Panel):
             return
         try:
             study = self._adopt(layer)
-            settings = self.setup.method.settings()
+            settings, inputs = self.setup.method.settings(), self.setup.inputs.inputs(study)
         except MosaicError as error:
             self.runner.fail(error)
             return
-        self.bench.restore(settings, self.setup.inputs.inputs(study))
+        self.bench.restore(settings, inputs)
 
     def show_tab(self, name: str) -> Any:
         self.pages.setCurrentIndex(list(TABS).index(name))
         return self._tabs[name]
 
     def undocked(self) -> None:
+        self.pointer.masker.stop()
+        self.bench.comparer.end()
         self.bench.drop_previews()
 
     def _make_pages(self) -> None:
@@ -106,6 +112,7 @@ class RestoreWidget(Panel):
         self.pages.setDocumentMode(True)
         bar.setExpanding(True)
         bar.setDrawBase(False)
+        forms.scroll_past(bar)
         self._holders = {name: forms.column() for name in TABS}
         for place, (name, tooltip) in enumerate(TABS.items()):
             self.pages.addTab(self._holders[name].native, name)
@@ -126,6 +133,8 @@ class RestoreWidget(Panel):
             self._holders[name].append(self._tabs[name].page)
             self._tabs[name].page.native.show()
         for other, tab in self._tabs.items():
+            if tab.in_front and other != name:
+                tab.leave()
             tab.in_front = other == name
         self.pointer.highlight(name == "Inspect")
         self._refresh()
@@ -139,7 +148,25 @@ class RestoreWidget(Panel):
         if result is not self._shown_result and result:
             self.setup.method.show(result.settings, result.smoothing)
         self._shown_result = result
+        self._show_headline()
         self._tabs[self._page_name].update()
+
+    def _show_headline(self) -> None:
+        """Whether the image on screen can be trusted, above every tab."""
+        study, result = self.bench.study, self.bench.result
+        doubts, text = result.doubts if result else (), NO_DOUBT if result else ""
+        if doubts:
+            more = f" (1 of {len(doubts)}; the rest are in Setup)" if doubts[1:] else ""
+            text = f"Doubt{more}: {doubts[0]}"
+        failure = study.failure if study else ""
+        if failure and result:
+            text = f"The last run failed, so this is still the result before it. {text}"
+        elif failure:
+            previewed = Role.ESTIMATE in layers_of(self.viewer.layers, study)
+            text = "The fit failed. The image is only its last preview: do not use it." * previewed
+        self.headline.value = text
+        self.headline.native.setVisible(bool(text))
+        forms.set_style(self.headline, "warning" if doubts or failure else "")
 
     def _follow_choice(self) -> None:
         study, previous = study_of(self.shots.value), self.bench.study
@@ -167,6 +194,7 @@ class RestoreWidget(Panel):
             layer.metadata[METADATA_KEY] = Tag(study, Role.SHOTS)
             if stale:
                 self.bench.painter.erase(stale, *Role)
+            study.one_of_several = len(set(filter(None, map(study_of, self.viewer.layers)))) > 1
             bring_to_front(self.viewer, study)
             self.bench.switch(study)
         return study
@@ -174,6 +202,7 @@ class RestoreWidget(Panel):
     def _after_insertion(self, event: Any) -> None:
         """Whatever was just opened is what the analyst wants to work on."""
         layer = event.value
+        name_after_run(self.viewer, layer)
         if holds_shots(layer) and (study_of(layer) or layer.source.path or not self.bench.study):
             self.shots.reset_choices()
             self.shots.value = layer
@@ -199,7 +228,7 @@ class RestoreWidget(Panel):
     def _toggle_shot(self) -> None:
         # Only where the analyst sees which shot this is.
         if self._page_name == "Inspect" and self.native.isVisible():
-            self.bench.toggle_shot()
+            self.show_tab("Inspect").toggle_shots()
 
     def _bind_keys(self) -> None:
         actions: dict[str, Callable[[], Any]] = {

@@ -7,11 +7,12 @@ from threading import Event
 from typing import Any
 
 from magicgui.widgets import Container
-from napari.utils.notifications import notification_manager, show_error
+from napari.utils.notifications import notification_manager
 from qtpy.QtWidgets import QProgressBar
 from superqt.utils import GeneratorWorker
 
 from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.plugin.notices import show_error
 from napari_mosaic.plugin.widgets import forms
 
 
@@ -58,11 +59,13 @@ class Runner(Container):
         on_done: Callable[[Any], Any] | None = None,
         on_step: Callable[[Any], Any] | None = None,
         on_end: Callable[[], Any] | None = None,
+        on_failure: Callable[[Exception], Any] | None = None,
     ) -> None:
         """Call `work` in a thread, in place of any job that is still running.
 
         If it is a generator function, `on_step` gets what it yields, and Cancel stops it at the
-        next yield. `on_done` gets what it returns. `on_end` comes first, however the job ends.
+        next yield. `on_done` gets what it returns. `on_end` comes before it, however the job
+        ends, and `on_failure` before that.
         """
         self._end()
         self._abandoned = Event()
@@ -77,6 +80,8 @@ class Runner(Container):
             if worker is not self._worker:
                 return
             self.say("")
+            if isinstance(value, _Failure) and on_failure:
+                on_failure(value.error)
             self._end()
             if isinstance(value, _Failure):
                 self.fail(value.error)

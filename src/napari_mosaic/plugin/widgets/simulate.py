@@ -1,6 +1,7 @@
 """The Simulate widget: shoot any image layer as the instrument would."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,6 +9,7 @@ import napari
 from napari.layers import Image, Layer
 
 from napari_mosaic.analysis.scans import scan_centers
+from napari_mosaic.analysis.shaped_plan import ShapedPlan
 from napari_mosaic.analysis.tiling_plan import MAX_DOMES_A_SIDE, TilingPlan
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError
@@ -81,8 +83,7 @@ class SimulateWidget(Panel):
         self.scene = self.layer_choice(
             "Scene", "The image to shoot; of a stack, the plane on show", self._is_scene
         )
-        self.tiling = forms.choice("Tiling", "Where the scanner aims", [])
-        self.tiling.choices = self.tiling._default_choices = self._tilings
+        self.tiling = forms.choice("Tiling", "Where the scanner aims", self._tilings)
         self.count_box = forms.integer(
             "Domes a side",
             "The number of rows, and of domes in a row.\n"
@@ -191,6 +192,8 @@ class SimulateWidget(Panel):
             "laser": self.laser.laser(),
             "camera": self.camera.camera(),
         }
+        if isinstance(plan, ShapedPlan) and plan.beam:
+            options["laser"] = replace(options["laser"], beam=plan.beam)
 
         def shoot(meter: Meter) -> Acquisition:
             centers = plan.centers if plan else scan_centers(shape, tiling, radius, count)

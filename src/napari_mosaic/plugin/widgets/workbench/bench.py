@@ -9,24 +9,27 @@ from napari.components import ViewerModel
 from psygnal import Signal
 
 from napari_mosaic.analysis.shots import worst_first
-from napari_mosaic.analysis.wording import outcome
+from napari_mosaic.analysis.wording import outcome, recipe
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.settings import Settings
+from napari_mosaic.plugin.arrangement import apply_units
 from napari_mosaic.plugin.display import set_visible
 from napari_mosaic.plugin.edits import Edits, History
 from napari_mosaic.plugin.layers import CALM, STANDARD, UNCHANGING
 from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets.runner import Runner
-from napari_mosaic.plugin.widgets.workbench.interpreter import Favour
+from napari_mosaic.plugin.widgets.workbench.comparer import Comparer
+from napari_mosaic.plugin.widgets.workbench.latest import Latest
 from napari_mosaic.plugin.widgets.workbench.painter import Painter
-from napari_mosaic.plugin.widgets.workbench.smoother import Smoother, with_smoothing
+from napari_mosaic.plugin.widgets.workbench.smoother import Smoother, with_denoiser, with_smoothing
 from napari_mosaic.restoration import Progress, Restoration, Round
 
 Inputs = Callable[[], tuple[Acquisition, Calibration | None]]
 
 _PREVIEWED = (Role.ESTIMATE, Role.FITS)
+KEPT = "kept"
 FIRST_RUN = "Preparing the solver for this computer. This happens once, and takes about 20 s…"
 
 
@@ -48,7 +51,10 @@ class Bench:
         self._settled = History()
         self._smoother = Smoother(self.painter)
         self._smoother.rested.connect(self._after_smoothing)
-        self._favour = Favour(lambda: self.idle, runner.native)
+        self.comparer = Comparer(viewer, self.painter)
+        self.measurer, self.checker = Latest(), Latest()
+        # A file is written whole or not at all, so there is nothing to cancel.
+        self.exporter = Runner(can_cancel=False)
 
     @property
     def result(self) -> Restoration | None:
@@ -56,7 +62,8 @@ class Bench:
 
     @property
     def idle(self) -> bool:
-        return self.painter.idle and not (self.runner.busy or self._smoother.busy)
+        workers = self.runner, self._smoother, self.measurer, self.checker, self.exporter
+        return self.painter.idle and not any(worker.busy for worker in workers)
 
     @property
     def can_mend(self) -> bool:
@@ -71,11 +78,13 @@ class Bench:
         self.running = None
         self.painter.stop()
         self._smoother.stop()
-        self._favour.end()
+        self.measurer.stop()
+        self.checker.stop()
+        self.exporter.abandon()
 
     def drop_previews(self) -> None:
         """Put the last result back in place of what an unfinished run has drawn."""
-        if not self.idle and (study := self.running or self.study):
+        if (study := self.running or self.study) and (study.failure or not self.idle):
             for role in layers_of(self.viewer.layers, study).keys() & _PREVIEWED:
                 if study.result:
                     self.painter.draw_now(study, role)
@@ -84,8 +93,11 @@ class Bench:
 
     def switch(self, study: Study | None) -> None:
         self.study = study
+        self.comparer.switch(study)
         if not self.runner.busy:
             self.runner.say(outcome(study.result) if study and study.result else "")
+            if study and study.failure:
+                self.runner.say(study.failure, "warning")
         self.changed.emit()
         self.selected.emit()
 
@@ -106,18 +118,39 @@ class Bench:
         if study := self.study:
             self._run(study, study.history, settings, inputs, None, mending=False)
 
-    def is_used(self) -> bool:
-        """Whether the selected shot counts, by the latest edits even if they are still running."""
+    def is_used(self, shot: int) -> bool:
+        """Whether a shot counts, by the latest edits even if they are still running."""
         assert self.study and self.result
-        shot, edits = self.study.shot, self.study.history.now.edits
+        edits = self.study.history.now.edits
         if shot in edits.exclude or shot in edits.include:
             return shot in edits.include
         return bool(self.result.columns["used"][shot])
 
-    def toggle_shot(self) -> None:
+    def toggle_shot(self, *shots: int) -> None:
+        """Exclude these shots, or the selected one, in one step; if none is used, include them."""
         if self.study and self.can_mend:
-            shot, used = self.study.shot, self.is_used()
-            self.mend(lambda edits: edits.excluding(shot) if used else edits.including(shot))
+            shots = shots or (self.study.shot,)
+            used = any(map(self.is_used, shots))
+            self.mend(lambda edits: edits.excluding(*shots) if used else edits.including(*shots))
+
+    def annotate(self, **optics: float | None) -> None:
+        """Change the study's optics, and with them the units of all that shows it."""
+        if self.study:
+            self.study.annotate(**optics)
+            apply_units(self.viewer, self.study)
+            self.changed.emit()
+
+    def set_shown(self, role: Role, shown: bool) -> None:
+        """Show a layer, made if it is missing; or hide it."""
+        assert self.study
+        layer = layers_of(self.viewer.layers, self.study).get(role)
+        if layer is not None and (shown or role in (*STANDARD, Role.MARKS)):
+            layer.visible = shown
+        elif shown:
+            self.painter.draw(self.study, {role: True})
+        else:
+            # The layer list stays short.
+            self.painter.erase(self.study, role)
 
     def mend(self, edit: Callable[[Edits], Edits]) -> None:
         if self.study and self.can_mend:
@@ -131,18 +164,24 @@ class Bench:
     def smooth(self, smoothing: float | None) -> None:
         """Redraw the estimate with total variation."""
         if self.study and self.result and not self.runner.busy:
-            self._smoother.request(self.study, smoothing)
+            self._smoother.request(self.study, with_smoothing(self.result.settings, smoothing))
+
+    def denoise(self) -> None:
+        """Redraw the estimate with the learned denoiser."""
+        if self.study and self.result and not self.runner.busy:
+            self._smoother.request(self.study, with_denoiser(self.result.settings))
 
     def find_best_smoothing(self) -> None:
         """Search for the smoothing that comes closest to a simulation's truth."""
         study, result = self.study, self.result
         assert study and result
 
-        def work() -> float:
+        def work() -> Settings:
             from napari_mosaic.tuning import best_beta
 
             settings = with_smoothing(result.settings, None)
-            return best_beta(study.acquisition, settings, pilot=result).smoothing
+            best = best_beta(study.acquisition, settings, pilot=result)
+            return with_smoothing(settings, best.smoothing)
 
         show = partial(self._smoother.request, study)
         self.runner.start(work, "Searching by golden section…", show, on_end=self.changed.emit)
@@ -150,15 +189,10 @@ class Bench:
 
     def keep(self, keep: bool = True) -> None:
         """Show the present result beside whatever comes next, or stop doing so."""
-        if study := self.study:
-            study.kept = study.result if keep else None
-            self.painter.erase(study, Role.KEPT)
-            if study.kept:
-                self.painter.draw_now(study, Role.KEPT)
-            # Rings over one of the two images would make the comparison unfair.
-            set_visible(self.viewer, study, Role.FITS, not keep)
-            self.viewer.reset_view()
-            self.changed.emit()
+        study, result = self.study, self.result
+        kept = study.run(f"{KEPT} ({recipe(result)})") if study and result and keep else None
+        self.comparer.compare(kept, mode="side")
+        self.changed.emit()
 
     def redraw(self, study: Study, *added: Role) -> None:
         """Update the layers that follow the result, and add the `added` ones that are missing."""
@@ -199,7 +233,7 @@ class Bench:
             raise RuntimeError("The solver stopped without a result")
 
         self._smoother.stop()
-        self._favour.begin()
+        study.failure = ""
         overtaking, self.running = self.running is not None, None
         if not overtaking:
             self._settled = study.history
@@ -209,6 +243,7 @@ class Bench:
             lambda done: self._finish(study, history, *done),
             self._advance,
             self._end,
+            partial(self._fail, study),
         )
         study.history = history
         self.running, self._mending, self.rounds = study, mending, []
@@ -229,8 +264,16 @@ class Bench:
             self.painter.preview(self.running, state)
         self.progressed.emit()
 
+    def _fail(self, study: Study, error: Exception) -> None:
+        study.failure = str(error) or type(error).__name__
+        if study.result is None:
+            self.painter.flush_preview()
+
     def _end(self) -> None:
-        """However a run ends, go back to the last result; `_finish` then brings a new one."""
+        """However a run ends, go back to the last result; `_finish` then brings a new one.
+
+        With none to go back to, a failed run leaves its last preview, which may show the cause.
+        """
         study, self.running = self.running, None
         self.painter.end_previews()
         if study:
@@ -241,7 +284,7 @@ class Bench:
         if study is not self.running:
             if study.result:
                 self.redraw(study)
-            else:
+            elif not study.failure:
                 self.painter.erase(study, *_PREVIEWED)
         self.changed.emit()
 
@@ -253,10 +296,16 @@ class Bench:
         result: Restoration,
         seconds: float,
     ) -> None:
-        first = study.result is None
+        first, before = study.result is None, study.acquisition
         study.acquisition, study.result = acquisition, result
         study.history = history.with_fit(result.fitted)
         self._say_outcome(study, seconds)
+        if self.study:
+            # A shot table in mrad has now given the pixel's angle.
+            apply_units(self.viewer, self.study)
+        moved = before.shape != acquisition.shape or (before.corners != acquisition.corners).any()
+        if moved and not study.borrowed:
+            self.painter.draw_now(study, Role.SHOTS)
         self.painter.later("end", self.changed.emit)
         if first:
             study.shot = int(worst_first(result)[0])

@@ -1,24 +1,23 @@
-"""What the analyst knows about the bench: dark frame, flat field, blur, and calibration values."""
+"""What the analyst knows about the bench: table, dark frame, flat field, blur and calibration."""
 
-from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from magicgui.widgets import LineEdit
 
-from napari_mosaic.io.calibration_file import OVERRIDES, override, read_calibration
-from napari_mosaic.model import psf
+from napari_mosaic.analysis.units import pixel_angle
+from napari_mosaic.batch.recipe import Recipe
+from napari_mosaic.io.calibration_file import OVERRIDES
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.turbulence import Optics
 from napari_mosaic.plugin.study import Study
-from napari_mosaic.plugin.widgets import dialogs, forms
+from napari_mosaic.plugin.widgets import forms
+from napari_mosaic.plugin.widgets.file_field import FileField
 from napari_mosaic.plugin.widgets.memory import remember
-from napari_mosaic.plugin.widgets.workbench.bench import Inputs
+from napari_mosaic.plugin.widgets.workbench.bench import Bench, Inputs
+from napari_mosaic.plugin.widgets.workbench.table_form import TableForm
 
 _OVERRIDE_LABELS = {
     "offset": ("Offset (counts)", "What the camera reads in the dark"),
@@ -37,26 +36,11 @@ _OVERRIDE_LABELS = {
 }
 
 
-class FileField:
-    """A path, typed or chosen. Empty means none."""
-
-    def __init__(self, label: str, tooltip: str, file_filter: str = "") -> None:
-        self.path = LineEdit(tooltip=tooltip)
-        self.path.native.setClearButtonEnabled(True)
-        self.browse = forms.button("…", "Choose the file", partial(self._ask, label, file_filter))
-        self.browse.native.setFixedWidth(28)
-        self.row = forms.row(self.path, self.browse, label=label)
-        self.row.tooltip = tooltip
-
-    def _ask(self, title: str, file_filter: str) -> None:
-        if path := dialogs.ask_open_path(title, file_filter):
-            self.path.value = str(path)
-
-
 class InputForms:
     """These belong to one acquisition: a dark frame left over from another would spoil it."""
 
-    def __init__(self) -> None:
+    def __init__(self, bench: Bench) -> None:
+        self.table = TableForm(bench)
         self.files = {
             "dark": FileField("Dark frame", "A frame without laser light; a stack is averaged"),
             "flat": FileField("Flat field", "An evenly lit frame; a stack is averaged"),
@@ -87,7 +71,6 @@ class InputForms:
         self._follow_blur()
 
     def _make_blur(self) -> None:
-        optics = Optics()
         self.blur = forms.choice(
             "Blur",
             "The optics' point-spread function, which the restoration then undoes",
@@ -97,30 +80,22 @@ class InputForms:
             "Blur width (px)", "The Gaussian's standard deviation", 1.2, 0.1, 30, 0.1
         )
         self.pupil = forms.number("Pupil diameter (mm)", "Of the receiver", 20, 0.1, 1e4, 0.1)
-        self.wavelength = forms.number(
-            "Wavelength (µm)", "Of the laser", optics.wavelength * 1e6, 0.1, 100, 0.001
-        )
-        self.pixel = forms.number(
-            "Pixel angle (µrad)", "What one pixel spans", optics.pixel_angle * 1e6, 0.01, 1e5, 0.01
-        )
         self._blur_rows = [
             (self.width, "Gaussian"),
-            *((box, "Airy") for box in (self.pupil, self.wavelength, self.pixel)),
+            (self.pupil, "Airy"),
             (self.files["psf"].row, "measured"),
         ]
-        remember(
-            "blur", width=self.width, pupil=self.pupil, wavelength=self.wavelength, pixel=self.pixel
-        )
+        remember("blur", width=self.width, pupil=self.pupil)
         self.blur.changed.connect(self._follow_blur)
 
     def values(self) -> dict[str, Any]:
         typed = {name: box.value.strip() for name, box in self.overrides.items()}
-        paths = {name: field.path.value.strip() for name, field in self.files.items()}
+        paths = {name: field.value for name, field in self.files.items()}
         return {
             "overrides": {name: text for name, text in typed.items() if text},
             "files": {name: path for name, path in paths.items() if path},
             "blur": self.blur.value,
-        }
+        } | self.table.values()
 
     def show_values(self, values: dict[str, Any]) -> None:
         for name, box in self.overrides.items():
@@ -128,6 +103,7 @@ class InputForms:
         for name, field in self.files.items():
             field.path.value = values.get("files", {}).get(name, "")
         self.blur.value = values.get("blur", self.blur.choices[0])
+        self.table.show_values(values)
 
     def show_found(self, study: Study | None) -> None:
         """Say in the empty boxes what would be used instead."""
@@ -146,42 +122,44 @@ class InputForms:
         """Read the form now; the function returned reads its files, off the UI thread."""
         study.inputs = values = self.values()
         files = {name: Path(path) for name, path in values["files"].items()}
-        study.input_files = tuple({*study.input_files, *files.values()})
-        kernel = self._kernel(study.opened, files.get("psf"))
+        table = Path(values["table"]) if "table" in values else None
+        recipe = Recipe(
+            dark=files.get("dark"),
+            flat=files.get("flat"),
+            calibration_file=files.get("reuse"),
+            overrides=tuple(values["overrides"].items()),
+            **self._blur(study, files.get("psf")),
+        )
+        study.input_files = tuple({*study.input_files, *recipe.files, *filter(None, [table])})
 
         def prepare() -> tuple[Acquisition, Calibration | None]:
-            from napari_mosaic.io.reading import read_image
-            from napari_mosaic.io.references import with_references
+            from napari_mosaic.io.table_fields import with_table
 
-            maps: dict[str, Any] = {
-                name: read_image(files[name], average=True)
-                for name in files.keys() & {"dark", "flat"}
-            }
-            acquisition = replace(with_references(study.opened, **maps), psf=kernel())
-            calibration = read_calibration(files["reuse"]) if "reuse" in files else None
-            if values["overrides"]:
-                calibration = override(calibration, values["overrides"])
-            return acquisition, calibration
+            opened = with_table(study.opened, table, values["columns"]) if table else study.opened
+            opened = replace(opened, psf=None) if values["blur"] == "none" else opened
+            instrument = recipe.load()
+            return instrument.equip(opened), instrument.calibration
 
         return prepare
 
-    def _kernel(self, opened: Acquisition, path: Path | None) -> Callable[[], np.ndarray | None]:
-        def measured() -> np.ndarray:
-            from napari_mosaic.io.reading import read_image
-
-            if path is None:
+    def _blur(self, study: Study, point_source: Path | None) -> dict[str, Any]:
+        """The recipe's keyword for the chosen blur."""
+        if self.blur.value == "Gaussian":
+            return {"psf_width": self.width.value}
+        if self.blur.value == "measured":
+            if point_source is None:
                 raise MosaicError("A measured blur needs an image of a point source: choose one")
-            return psf.measured_psf(read_image(path, average=True))
-
-        airy = self.pupil.value * 1e-3, self.wavelength.value * 1e-6, self.pixel.value * 1e-6
-        kernels: dict[str, Callable[[], np.ndarray | None]] = {
-            "as opened": lambda: opened.psf,
-            "none": lambda: None,
-            "Gaussian": partial(psf.gaussian_psf, self.width.value),
-            "Airy": partial(psf.airy_psf, *airy),
-            "measured": measured,
-        }
-        return kernels[self.blur.value]
+            return {"psf": point_source}
+        if self.blur.value == "Airy":
+            wavelength = study.acquisition.wavelength
+            angle = pixel_angle(study.acquisition, study.result)
+            if angle is None or wavelength is None:
+                raise MosaicError(
+                    "An Airy blur needs the wavelength and the pixel angle: give them under "
+                    "Optics and range"
+                )
+            return {"airy": (self.pupil.value * 1e-3, wavelength, float(angle.mean()))}
+        return {}
 
     def _follow_blur(self) -> None:
         for control, kind in self._blur_rows:

@@ -15,7 +15,7 @@ from napari_mosaic.plugin.widgets.workbench.tab import Tab
 
 
 class InspectTab(Tab):
-    waiting = "Press Restore first. Each shot is then shown here against its fit, worst first."
+    waiting = "Each shot is then shown here against its fit, worst first."
 
     def __init__(self, panel: Panel, bench: Bench, pointer: Pointer) -> None:
         super().__init__(panel, bench, pointer)
@@ -31,7 +31,7 @@ class InspectTab(Tab):
         self.back = forms.button("‹", "The next worse shot (Shift+N)", partial(bench.step, -1))
         self.next = forms.button("›", "The next better shot (N)", partial(bench.step, 1))
         self.toggle = forms.button(
-            "Exclude", "Leave this shot out, or use it again, and restore (E)", bench.toggle_shot
+            "Exclude", "Leave the selected shots out, or use them again (E)", self.toggle_shots
         )
         self.move = forms.button(
             "Drag rings",
@@ -39,16 +39,23 @@ class InspectTab(Tab):
             lambda: pointer.set_moving(not pointer.moving),
         )
         self.move.native.setCheckable(True)
+        self.paint = forms.button(
+            "Paint mask",
+            "While this is on, paint over the part of this shot that should be left out",
+            self._toggle_brush,
+        )
+        self.paint.native.setCheckable(True)
         self.undo = forms.button("Undo", "Take back the last edit (Ctrl+Z)", bench.undo)
         self.redo = forms.button("Redo", "Make it again (Ctrl+Shift+Z)", partial(bench.undo, 1))
         for arrow in (self.back, self.next):
             arrow.native.setFixedWidth(34)
         heading = forms.row(self.title, self.worst, self.back, self.next)
         heading.native.layout().setStretch(0, 1)
-        mending = forms.row(self.toggle, self.move, self.undo, self.redo)
-        parts = self.table, heading, self.verdict, self.view.box, self.numbers, mending
-        self.lay_out(*parts, growing=self.table)
+        mending = forms.row(self.toggle, self.move, self.paint, self.undo, self.redo)
+        parts = self.table, heading, self.verdict, self.view.box, self.numbers
+        self.lay_out(*parts, growing=self.table, pinned=[mending])
         self.table.picked.connect(bench.select)
+        self.table.regrouped.connect(self._show_toggle)
         bench.selected.connect(self._show_shot)
         pointer.layers_changed.connect(self._show_tool)
         panel.listen(panel.viewer.events.theme, lambda: self.view.apply_theme(panel.viewer))
@@ -57,6 +64,7 @@ class InspectTab(Tab):
     def refresh(self) -> None:
         bench = self.bench
         assert bench.study
+        self.table.show_names(bench.study.acquisition.shot_names)
         self.table.show_result(bench.result)
         self.toggle.enabled = bench.can_mend
         self.undo.enabled = bench.can_mend and bench.study.history.can_go(-1)
@@ -64,7 +72,27 @@ class InspectTab(Tab):
         self._show_tool()
         self._show_shot()
 
+    def leave(self) -> None:
+        self.pointer.masker.stop()
+
+    def toggle_shots(self) -> None:
+        self.bench.toggle_shot(*self.table.shots)
+
+    def _toggle_brush(self) -> None:
+        masker = self.pointer.masker
+        masker.start() if masker.layer is None else masker.stop()
+
+    def _show_toggle(self) -> None:
+        if self.bench.study and self.bench.result:
+            shots = self.table.shots or [self.bench.study.shot]
+            count = len(self.bench.study.acquisition)
+            used = any(self.bench.is_used(shot) for shot in shots if shot < count)
+            self.toggle.text = ("Exclude" if used else "Include") + f" {len(shots)}" * (
+                len(shots) > 1
+            )
+
     def _show_tool(self) -> None:
+        self.paint.native.setChecked(self.pointer.masker.layer is not None)
         self.move.enabled = self.pointer.rings is not None
         self.move.native.setChecked(self.pointer.moving)
 
@@ -75,8 +103,10 @@ class InspectTab(Tab):
         k = study.shot
         value = {name: column[k] for name, column in result.columns.items()}
         self.table.show_shot(k)
-        self.title.value = f"Shot {k}:  χ² = {value['chi2']:.2f}"
-        self.verdict.value = verdict(result, k)
+        self.title.value = f"Shot {study.acquisition.shot_label(k)}"
+        masked = sum(past - first for shot, _, first, past in result.settings.masked if shot == k)
+        painted = f" You masked {masked:,} of its pixels." if masked else ""
+        self.verdict.value = f"χ² = {value['chi2']:.2f}. {verdict(result, k)}{painted}"
         forms.set_style(self.verdict, "warning" if value["flag"] else "hint")
         row, col, radius, gain = (
             with_error(value[name], value[f"{name}_error"])
@@ -85,7 +115,7 @@ class InspectTab(Tab):
         self.numbers.value = (
             f"Centre: row {row}, column {col} px\nRadius w: {radius} px.  Gain: {gain}"
         )
-        self.toggle.text = "Exclude" if self.bench.is_used() else "Include"
+        self._show_toggle()
         try:
             shot = compare_shot(study.acquisition, result, k, close_up=True)
         except MosaicError as error:

@@ -8,7 +8,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFrame, QLabel
 
 from napari_mosaic.analysis.wander import drift_magnification
-from napari_mosaic.plugin.layers import STANDARD, available
+from napari_mosaic.plugin.layers import available
 from napari_mosaic.plugin.rings import COLUMN_LABELS, Coloring, color_rings
 from napari_mosaic.plugin.study import Role, layers_of
 from napari_mosaic.plugin.widgets import forms
@@ -26,6 +26,7 @@ _GROUPS = {
     },
     "Image": {
         Role.ESTIMATE: ("Estimate", "The restored scene. Untick it to see the shots beneath"),
+        Role.UNSMOOTHED: ("Unsmoothed", "The data before any smoothing: what is measured"),
         Role.UNLIT: ("Unlit pixels", "In purple: pixels that no dome lit, and are only filled in"),
         Role.COVERAGE: ("Coverage", "The light received; 1 is the centre of one lone dome"),
         Role.UNCERTAINTY: ("Uncertainty (counts)", "Each pixel's expected error"),
@@ -85,7 +86,7 @@ class OverlaysTab(Tab):
             parts.append(forms.text(heading, "heading"))
             for role, (text, tooltip) in overlays.items():
                 self.ticks[role] = forms.tick(text, tooltip)
-                self.ticks[role].changed.connect(partial(self._set_shown, role))
+                self.ticks[role].changed.connect(partial(bench.set_shown, role))
                 parts.append(self.ticks[role])
                 if role is Role.FITS:
                     parts.append(self._coloring)
@@ -113,18 +114,6 @@ class OverlaysTab(Tab):
             if not (study and self.bench.painter.pending(study, role)):
                 with tick.changed.blocked():
                     tick.value = role in layers and layers[role].visible
-
-    def _set_shown(self, role: Role, shown: bool) -> None:
-        study = self.bench.study
-        assert study
-        layer = layers_of(self.panel.viewer.layers, study).get(role)
-        if layer is not None and (shown or role in STANDARD):
-            layer.visible = shown
-        elif shown:
-            self.bench.painter.draw(study, {role: True})
-        else:
-            # The layer list stays short.
-            self.bench.painter.erase(study, role)
 
     def _color_by(self, column: str) -> None:
         if study := self.bench.study:

@@ -1,6 +1,6 @@
 """Keeps a study's layers up to date without holding the UI thread."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Set
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,8 @@ from napari_mosaic.restoration import Round
 
 # Drawing takes the interpreter from the solver, so rounds quicker than this share a frame.
 _PREVIEW_MS = 120
+# Their own tools show and hide these.
+_AT_ONCE = (Role.KEPT, Role.MASK, Role.MARKS)
 
 
 class Painter:
@@ -75,6 +77,23 @@ class Painter:
         if not self._round_timer.isActive():
             self._round_timer.start(_PREVIEW_MS)
 
+    def flush_preview(self) -> None:
+        """Show the round that waits, since no later one will come."""
+        self._show_round()
+
+    def lift(self, study: Study, roles: Set[Role]) -> None:
+        """Hide those of these layers that show, until they are lowered."""
+        for role, layer in layers_of(self.viewer.layers, study).items():
+            if role in roles and layer.visible:
+                study.lifted.add(role)
+                layer.visible = False
+
+    def lower(self, study: Study) -> None:
+        """Show again what a tool had hidden."""
+        lifted, study.lifted = study.lifted, set()
+        for role in lifted:
+            display.set_visible(self.viewer, study, role)
+
     def end_previews(self) -> None:
         self._round = None
 
@@ -115,7 +134,7 @@ class Painter:
         layers = layers_of(self.viewer.layers, study)
         if Role.SHOTS not in layers:
             return
-        if data and role not in layers and data[1].get("visible", True):
+        if data and role not in layers and data[1].get("visible", True) and role not in _AT_ONCE:
             # Its first frame compiles shaders, which is work enough for a turn of its own.
             data = data[0], data[1] | {"visible": False}, data[2]
             self.later(
@@ -124,7 +143,10 @@ class Painter:
             if role is Role.ESTIMATE:
                 self.later("activate", partial(self._activate, study, role))
         if data:
-            display.put(self.viewer, data, activate=False)
+            # Its units may have changed since the data were made.
+            ndim = len(data[1]["scale"])
+            placed = data[1] | study.placement.options(ndim, study.shot_axis)
+            display.put(self.viewer, (data[0], placed, data[2]), activate=False)
         else:
             display.remove(self.viewer, study, role)
         self.drawn.emit(study, role)

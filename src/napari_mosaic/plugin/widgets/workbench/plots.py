@@ -1,6 +1,7 @@
 """Small, still plots in the viewer's theme."""
 
 import math
+from html import escape
 from typing import Any
 
 import napari
@@ -8,8 +9,7 @@ import pyqtgraph as pg
 from napari.utils.theme import get_theme
 from qtpy.QtGui import QColor, QFont
 
-MODEL_COLOR = "#1fa9c4"
-DATA_COLOR = "#8d949c"
+from napari_mosaic.analysis.colors import MODEL_COLOR
 
 
 class _CountingAxis(pg.AxisItem):
@@ -70,7 +70,7 @@ class Figure(pg.GraphicsLayoutWidget):
 
     def set_title(self, plot: pg.PlotItem, title: str) -> None:
         self._titles[plot] = title
-        plot.setTitle(title, color=self._color, size="8pt")
+        plot.setTitle(escape(title), color=self._color, size="8pt")
         plot.titleLabel.setMaximumHeight(18)
         plot.layout.setRowFixedHeight(0, 18)
 
@@ -97,7 +97,7 @@ def dots(plot: pg.PlotItem, color: str, size: float) -> pg.ScatterPlotItem:
     return item
 
 
-def line(plot: pg.PlotItem, color: str = MODEL_COLOR) -> pg.PlotCurveItem:
-    item = pg.PlotCurveItem(pen=pg.mkPen(color, width=1.5), antialias=True)
+def line(plot: pg.PlotItem, color: str = MODEL_COLOR, width: float = 1.5) -> pg.PlotCurveItem:
+    item = pg.PlotCurveItem(pen=pg.mkPen(color, width=width), antialias=True)
     plot.addItem(item)
     return item

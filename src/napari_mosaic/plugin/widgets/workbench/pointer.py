@@ -13,10 +13,13 @@ from napari_mosaic.plugin.rings import ring_borders
 from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, layers_of
 from napari_mosaic.plugin.widgets.panel import Panel
 from napari_mosaic.plugin.widgets.workbench.bench import Bench
+from napari_mosaic.plugin.widgets.workbench.marker import Marker
+from napari_mosaic.plugin.widgets.workbench.masker import Masker
 
 # A press that travels further than this, in screen pixels, pans the view.
 _CLICK_SLACK = 4
-_WITH_COLORBAR = (Role.ERROR, Role.UNCERTAINTY, Role.RESIDUALS, Role.COVERAGE)
+_WITH_COLORBAR = (Role.ERROR, Role.UNCERTAINTY, Role.RESIDUALS, Role.COVERAGE, Role.DIFFERENCE)
+_SHOWN_ALIKE = (Role.ESTIMATE, Role.UNSMOOTHED, Role.KEPT)
 
 
 class Pointer:
@@ -34,6 +37,10 @@ class Pointer:
         for event in (layers.inserted, layers.removed, bench.changed):
             panel.listen(event, self._watch_layers)
         panel.listen(self.viewer.dims.events.point, self._follow_slider)
+        for event in (layers.inserted, layers.removed, layers.reordered):
+            panel.listen(event, bench.comparer.follow_viewer)
+        panel.listen(self.viewer.canvas.grid.events.enabled, bench.comparer.follow_viewer)
+        self.marker, self.masker = Marker(panel, bench), Masker(bench)
         bench.selected.connect(self._show_selection)
         bench.painter.drawn.connect(self._after_drawing)
         self.viewer.mouse_drag_callbacks.append(self._on_press)
@@ -82,7 +89,7 @@ class Pointer:
                 hooks += [(layer.events.mode, self._relay), (layer.events.data, self._on_edit)]
             if role in _WITH_COLORBAR:
                 layer.colorbar.visible = True
-            if role in (Role.ESTIMATE, Role.KEPT):
+            if role in _SHOWN_ALIKE:
                 hooks.append((layer.events.contrast_limits, self._share_contrast))
             for event, callback in hooks:
                 event.connect(callback)
@@ -90,10 +97,10 @@ class Pointer:
         self.layers_changed.emit()
 
     def _share_contrast(self, event: Any) -> None:
-        """The estimate and a kept result are shown alike, whichever of them is adjusted."""
+        """Images of the scene are shown alike, whichever of them is adjusted."""
         limits = event.source.contrast_limits
         for role, layer in layers_of(self.viewer.layers, self.bench.study).items():
-            if role in (Role.ESTIMATE, Role.KEPT) and layer.contrast_limits != limits:
+            if role in _SHOWN_ALIKE and layer.contrast_limits != limits:
                 layer.contrast_limits = limits
 
     def _relay(self) -> None:
@@ -118,8 +125,8 @@ class Pointer:
         if role is Role.FITS and self._highlighting:
             self._mark_ring()
         layers = layers_of(self.viewer.layers, study)
-        if role is Role.KEPT and {Role.KEPT, Role.ESTIMATE} <= layers.keys():
-            layers[Role.KEPT].contrast_limits = layers[Role.ESTIMATE].contrast_limits
+        if role in _SHOWN_ALIKE[1:] and {role, Role.ESTIMATE} <= layers.keys():
+            layers[role].contrast_limits = layers[Role.ESTIMATE].contrast_limits
 
     def _mark_ring(self) -> None:
         rings, study = self.rings, self.bench.study
@@ -143,7 +150,9 @@ class Pointer:
         while event.type == "mouse_move":
             yield
         rings, result = self.rings, self.bench.result
-        if rings is None or not (result and left and rings.visible):
+        active = viewer.layers.selection.active
+        drawing = active not in (None, rings) and active.mode != "pan_zoom"
+        if rings is None or drawing or not (result and left and rings.visible):
             return
         if np.abs(event.pos - pressed).max() <= _CLICK_SLACK and viewer.dims.ndisplay == 2:
             # Rings overlap, so the nearest centre wins and not the ring that is drawn last.

@@ -13,6 +13,7 @@ from napari_mosaic.plugin.widgets.panel import Panel
 from napari_mosaic.plugin.widgets.workbench.bench import Bench
 from napari_mosaic.plugin.widgets.workbench.input_forms import InputForms
 from napari_mosaic.plugin.widgets.workbench.method_form import MethodForm
+from napari_mosaic.plugin.widgets.workbench.optics_form import OpticsForm
 from napari_mosaic.plugin.widgets.workbench.pointer import Pointer
 from napari_mosaic.plugin.widgets.workbench.tab import Tab
 
@@ -29,7 +30,8 @@ class SetupTab(Tab):
         super().__init__(panel, bench, pointer)
         self._has_input = has_input
         self.method = MethodForm()
-        self.inputs = InputForms()
+        self.inputs = InputForms(bench)
+        self.optics = OpticsForm(bench)
         self.open_file = forms.button("Open a file…", "A stack, or a .mosaic file", self._open_file)
         self.open_folder = forms.button("Open a folder…", "A folder of frames", self._open_folder)
         self.open_sample = forms.button(
@@ -52,22 +54,32 @@ class SetupTab(Tab):
             "hint",
         )
         self.about, self.summary, self.findings = forms.Bullets(), forms.Bullets(), forms.Bullets()
+        self.doubts = forms.Bullets()
+        self._doubts = forms.column(forms.text("More doubts", "heading"), self.doubts)
         self.inspect = forms.button(
-            "Inspect the fits, worst first", "See whether this image can be trusted", inspect
+            "Inspect the fits, worst first", "See each shot against its model", inspect
         )
         self._about = forms.column(forms.text("Acquisition", "heading"), self.about)
         self._result = forms.column(
             forms.text("Result", "heading"),
             self.summary,
             self.inspect,
-            forms.text("What calibration found", "heading"),
+        )
+        self._findings = forms.Section(
+            "What calibration found",
+            "The camera, the laser and the scan",
             self.findings,
+            folded=False,
         )
         self.lay_out(
             self._welcome,
+            self._doubts,
             self._result,
             self._about,
             self.next_step,
+            self.inputs.table.section,
+            self.optics.section,
+            self._findings,
             self.method.section,
             self.inputs.optics_section,
             self.inputs.calibration_section,
@@ -76,9 +88,13 @@ class SetupTab(Tab):
     def refresh(self) -> None:
         study, result = self.bench.study, self.bench.result
         self._welcome.native.setVisible(not self._has_input())
-        self.next_step.native.setVisible(self._has_input() and result is None)
+        self.next_step.native.setVisible(self._has_input() and not (result or self.running))
         self._about.native.setVisible(study is not None)
         self._result.native.setVisible(result is not None)
+        self._findings.native.setVisible(result is not None)
+        self.doubts.show_lines(result.doubts[1:] if result else ())
+        self._doubts.native.setVisible(bool(self.doubts.lines))
+        self.optics.refresh()
         self.inputs.show_found(study)
         if study:
             self.about.show_lines(describe_acquisition(study.acquisition, result))

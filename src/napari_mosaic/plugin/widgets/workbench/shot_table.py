@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt, Signal
+from qtpy.QtCore import QAbstractTableModel, QItemSelectionModel, QModelIndex, QSize, Qt, Signal
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
@@ -19,7 +19,8 @@ _COLUMNS = {
     "chi2": ("χ²", ".2f"),
     "gain": ("Gain", ".3f"),
     "radius": ("w (px)", ".2f"),
-    "drift": ("Drift (px)", ".2f"),
+    "drift": ("Drift", ".2f"),
+    "file": ("File", "s"),
 }
 _NAMES = list(_COLUMNS)
 _ROLE = Qt.ItemDataRole
@@ -34,13 +35,15 @@ class _Model(QAbstractTableModel):
         self.result: Restoration | None = None
         self.features: dict[str, np.ndarray] = {}
         self.order = np.zeros(0, int)
+        self.names: tuple[str, ...] = ()
 
     def arrange(self, result: Restoration | None, column: int, descending: bool) -> None:
         self.beginResetModel()
         self.result, self.order = result, np.zeros(0, int)
         if result:
             self.features = ring_features(result)
-            name = _NAMES[column]
+            self.features["file"] = np.array(self.names or [""] * len(self.features["shot"]))
+            name = "shot" if _NAMES[column] == "file" else _NAMES[column]
             rising = worst_first(result)[::-1] if name == "flag" else self.features[name].argsort()
             self.order = rising[::-1] if descending else rising
         self.endResetModel()
@@ -57,7 +60,7 @@ class _Model(QAbstractTableModel):
         name = _NAMES[section]
         if role == _ROLE.ToolTipRole:
             how = "worst first: flagged shots, then by χ²" if name == "flag" else "by it"
-            return f"{COLUMN_LABELS[name]}. Click to sort {how}"
+            return f"{COLUMN_LABELS.get(name, 'File')}. Click to sort {how}"
         return _COLUMNS[name][0] if role == _ROLE.DisplayRole else None
 
     def data(self, index: QModelIndex, role: int = _ROLE.DisplayRole) -> Any:
@@ -77,6 +80,7 @@ class ShotTable(QTableView):
     """A row per shot, worst first until a heading is clicked."""
 
     picked = Signal(int)
+    regrouped = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -85,9 +89,12 @@ class ShotTable(QTableView):
         self._row_height = self.fontMetrics().height() + 4
         self._quiet = False
         self.setModel(self._model)
-        self.setToolTip("Click a row, or use the arrow keys, to inspect that shot")
+        self.setToolTip(
+            "Click a row, or use the arrow keys, to inspect that shot.\n"
+            "Hold Shift or Ctrl to select several"
+        )
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        self.setSelectionMode(QAbstractItemView.SelectionMode.ExtendedSelection)
         self.setShowGrid(False)
         self.setTabKeyNavigation(False)
         rows, header, selection = (
@@ -105,7 +112,25 @@ class ShotTable(QTableView):
         header.setSortIndicatorShown(True)
         header.setSortIndicator(_NAMES.index("flag"), Qt.SortOrder.DescendingOrder)
         header.sortIndicatorChanged.connect(self._sort)
+        header.moveSection(_NAMES.index("file"), 1)
+        self.setTextElideMode(Qt.TextElideMode.ElideLeft)
+        self.setWordWrap(False)
+        self._selection = selection
         selection.currentRowChanged.connect(self._on_row)
+        selection.selectionChanged.connect(lambda: self.regrouped.emit())
+
+    @property
+    def shots(self) -> list[int]:
+        """Those of the selected rows."""
+        return [int(self._model.order[index.row()]) for index in self._selection.selectedRows()]
+
+    def show_names(self, names: tuple[str, ...]) -> None:
+        """The shots' files, if they have any, take the place of the radii."""
+        self._model.names, file = names, _NAMES.index("file")
+        self.setColumnHidden(file, not names)
+        self.setColumnHidden(_NAMES.index("radius"), bool(names))
+        self._header.setSectionResizeMode(file, QHeaderView.ResizeMode.Fixed)
+        self.setColumnWidth(file, 15 * self.fontMetrics().horizontalAdvance("n"))
 
     def show_result(self, result: Restoration | None) -> None:
         descending = self._header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
@@ -114,9 +139,13 @@ class ShotTable(QTableView):
     def show_shot(self, shot: int, scroll: bool = True) -> None:
         self._shot = shot
         for row in np.flatnonzero(self._model.order == shot):
+            if row == self.currentIndex().row():
+                return
             self._quiet = True
             self.setAutoScroll(scroll)
-            self.setCurrentIndex(self._model.index(int(row), 0))
+            flags = QItemSelectionModel.SelectionFlag
+            alone = flags.ClearAndSelect | flags.Rows
+            self._selection.setCurrentIndex(self._model.index(int(row), 0), alone)
             self.setAutoScroll(True)
             self._quiet = False
 

@@ -6,10 +6,11 @@ import pyqtgraph as pg
 from magicgui.widgets import Container
 from napari.utils.colormaps import ensure_colormap
 
+from napari_mosaic.analysis.colors import DATA_COLOR, RESIDUAL_COLORMAP, RESIDUAL_LIMIT
 from napari_mosaic.analysis.shots import ShotComparison
-from napari_mosaic.plugin.layers import RESIDUAL_COLORMAP, RESIDUAL_LIMIT, display_limits
+from napari_mosaic.plugin.layers import display_limits
 from napari_mosaic.plugin.widgets import forms
-from napari_mosaic.plugin.widgets.workbench.plots import DATA_COLOR, Figure, dots, line
+from napari_mosaic.plugin.widgets.workbench.plots import Figure, dots, line
 
 
 class ShotView:
