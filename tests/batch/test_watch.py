@@ -247,3 +247,28 @@ def test_a_watch_outlives_its_output_folder_and_resumes(shoot, tmp_path, monkeyp
     start(0, seen.append, print).run(threading.Event())
     assert [summary.status for summary in seen] == ["restored", "up to date"]
     assert (out / "m1.tif").exists()
+
+
+def test_a_watch_that_starts_during_an_overwrite_waits_for_its_end(observer, shoot, tmp_path):
+    first, second = shoot(0).shots, shoot(1).shots
+    write_frames(tmp_path, first, range(16))
+    for path in tmp_path.iterdir():
+        os.utime(path, (1e9, 1e9))
+    for number in range(9):
+        tifffile.imwrite(tmp_path / f"f{number:04}.tif", second[number])
+    after = observer(16)
+    assert after(30) == []
+    for number in range(9, 16):
+        tifffile.imwrite(tmp_path / f"f{number:04}.tif", second[number])
+    assert holds(after(3), second)
+
+
+def test_a_file_that_is_taken_away_holds_up_no_other(observer, shoot, tmp_path):
+    shots, after = shoot().shots, observer()
+    tifffile.imwrite(tmp_path / "m1.tif", shots)
+    assert len(after(3)) == 1
+    (tmp_path / "m1.tif").write_bytes(b"II*")
+    assert after(1) == []
+    (tmp_path / "m1.tif").unlink()
+    tifffile.imwrite(tmp_path / "m2.tif", shots)
+    assert holds(after(1), shots)

@@ -116,3 +116,9 @@ def test_watch_writes_each_mosaic_and_names_the_unfinished_one(cli, simulate):
     done = cli("watch live -o out --idle 0.3 --method tv", status=1)
     assert sorted(path.name for path in Path("out").glob("*.tif")) == ["m1.tif", "m2.tif"]
     assert "m3.tif" in done.errors[-1] and "2 restored, 1 failed" in done.out
+
+
+@pytest.mark.parametrize("options", ["--radius 0.1", "--radius nan", "--radius 1 --domes 400"])
+def test_a_scan_that_is_too_fine_is_refused_at_once(cli, options):
+    [error] = cli(f"simulate camera -o run.mosaic {options}", status=1).errors
+    assert "radius" in error

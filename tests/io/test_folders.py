@@ -217,6 +217,12 @@ def test_a_run_that_is_split_over_files_is_one(tmp_path, frames):
     (tmp_path / "run.csv").write_text("energy\n" + "1\n" * 15)
     np.testing.assert_array_equal(read(tmp_path).shots[::5], frames[0] + np.c_[:3][..., None])
     assert len(read(tmp_path).energies) == 15 and group_paths(files) == [files]
+    (tmp_path / "run.csv").unlink()
+    assert "run_X2.tif: the stack goes on" in read(files[0]).notes[0]
+    for ending in (" ({})", "-part{}"):
+        for number in (1, 2):
+            files[number] = files[number].rename(tmp_path / f"run{ending.format(number + 1)}.tif")
+        assert read(tmp_path).shot_names[::5] == tuple(path.name for path in files)
 
 
 def test_a_gap_in_the_numbering_is_mentioned(folder):

@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
+from astropy.io import fits
 
 from napari_mosaic import MosaicError, read
 from napari_mosaic.io.errors import UnknownLayout
@@ -106,7 +107,8 @@ def test_a_file_in_writing_is_not_called_damaged_and_is_read_in_swmr_mode(tmp_pa
         first = read(path)
         go_on()
         assert first.frame(4).all() and read(path).frame(5).min() == 2
-        go_on()
+        camera.kill()
+    assert len(read_recording(path, 2)) == 3
 
 
 def test_reading_takes_no_lock(tmp_path, frames):
@@ -164,6 +166,7 @@ CRASHED = {
     "packed.tif": lambda path, frames: tifffile.imwrite(path, frames, compression="zlib"),
     "imagej.tif": lambda path, frames: tifffile.imwrite(path, frames, imagej=True),
     "array.npy": np.save,
+    "cube.fits": fits.writeto,
     "bare.raw": lambda path, frames: frames.tofile(path),
 }
 

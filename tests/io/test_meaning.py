@@ -177,3 +177,29 @@ def test_a_print_resolution_in_imagej_is_no_pixel_size(tmp_path):
     options = {"imagej": True, "resolution": (96, 96), "metadata": {"unit": "inch"}}
     tifffile.imwrite(tmp_path / "a.tif", SHOTS, **options)
     assert read(tmp_path / "a.tif").pixel_size is None
+
+
+def test_frames_along_the_last_axis_are_asked_about(tmp_path):
+    centres = np.random.default_rng(0).uniform(0, 24, (2, 20))
+    values = np.exp(
+        -((ROWS[..., None] - centres[0]) ** 2 + (COLUMNS[..., None] - centres[1]) ** 2) / 50
+    )
+    np.save(tmp_path / "a.npy", values)
+    with pytest.raises(AmbiguousArray, match="'frames last', 'frames first'"):
+        read(tmp_path / "a.npy")
+    np.testing.assert_array_equal(read(tmp_path / "a.npy", "frames last").frame(3), values[..., 3])
+    np.save(tmp_path / "a.npy", np.moveaxis(values, -1, 0) + COLUMNS % 2)
+    assert len(read(tmp_path / "a.npy")) == 20
+
+
+def test_names_may_tell_channels_and_runs_apart(tmp_path):
+    with h5py.File(tmp_path / "a.hdf5", "w") as channels, h5py.File(tmp_path / "b.h5", "w") as runs:
+        (folder := tmp_path / "frames").mkdir()
+        for shot, channel in np.ndindex(TWO.shape[:2]):
+            tifffile.imwrite(folder / f"t{shot:03}_c{channel:02}.tif", TWO[shot, channel])
+            channels[f"t{shot}/ch{channel}"] = TWO[shot, channel]
+            runs[f"run{channel}/frame{shot}"] = np.dstack([TWO[shot, channel]] * 3)
+    for path in (folder, tmp_path / "a.hdf5", tmp_path / "b.h5"):
+        with pytest.raises(AmbiguousArray) as caught:
+            read(path)
+        np.testing.assert_array_equal(read(path, caught.value.candidates[1]).shots, SHOTS)

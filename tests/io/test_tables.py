@@ -187,7 +187,12 @@ def test_of_planned_and_measured_values_the_plan_and_the_meter_are_taken(table):
 
 def test_a_workbook_is_read_from_the_sheet_that_holds_the_table(run):
     run.with_suffix(".csv").unlink()
-    rows = [["Trial 7"], [], ["row", "col", "Energy (µJ)"], *([k, 1.234, "1,5"] for k in range(5))]
+    rows = [
+        ["Trial 7", "", ""],
+        [""] * 3,
+        ["row", "col", "Energy (µJ)"],
+        *([k, 1.234, "1,5"] for k in range(5)),
+    ]
     with pd.ExcelWriter(run.with_suffix(".xlsx")) as book:
         pd.DataFrame([["Weather", "fog"]]).to_excel(book, sheet_name="notes")
         pd.DataFrame(rows).to_excel(book, sheet_name="shots", header=False, index=False)

@@ -87,7 +87,5 @@ def run_all(
 def _outcome(future: Any) -> Any:
     try:
         return future.result()
-    except ModuleNotFoundError as error:
-        return MosaicError(f"The cluster needs napari-mosaic, also on its scheduler: {error}")
     except Exception as error:
         return error

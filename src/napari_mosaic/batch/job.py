@@ -45,7 +45,9 @@ def restore_file(
     acquisition = read(source, **recipe.reading) if recording is None else recording.first
     outputs = recipe.outputs(output)
     check_outputs(list(outputs.values()), source, acquisition, recipe)
-    check_restorable(len(acquisition), acquisition.shape, acquisition.source)
+    check_restorable(
+        len(acquisition), acquisition.shape, acquisition.source, acquisition.frame_shape
+    )
     if on_start:
         on_start(acquisition)
     if recording is None:

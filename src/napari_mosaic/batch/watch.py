@@ -18,7 +18,7 @@ import numpy as np
 
 from napari_mosaic.batch.arrivals import Group, sort_files
 from napari_mosaic.batch.ledger import Stamp, stamp, stamps
-from napari_mosaic.batch.recipe import Recipe
+from napari_mosaic.batch.recipe import EXTRAS, Recipe
 from napari_mosaic.batch.stream import Equip, Pending, RestoredMosaic, in_memory, restore_stream
 from napari_mosaic.io import sources
 from napari_mosaic.io.errors import AmbiguousArray, NoImage, listed
@@ -26,7 +26,7 @@ from napari_mosaic.io.names import counter, counting_step, is_numbered, plain_ro
 from napari_mosaic.io.reading import acquisition_of, gather_run, input_files, is_mosaic, read
 from napari_mosaic.io.series import Opened
 from napari_mosaic.io.stack import ArrayStack
-from napari_mosaic.io.suffixes import FORMATS, FRAME_SUFFIXES, MOSAIC_SUFFIX
+from napari_mosaic.io.suffixes import FORMATS, FRAME_SUFFIXES, MOSAIC_SUFFIX, TABLE_SUFFIXES
 from napari_mosaic.io.writers import is_being_written
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
@@ -180,19 +180,24 @@ class Watcher:
         except OSError as error:
             if self._in_reach:
                 self.tell(f"{self.folder} is out of reach ({error.strerror}): waiting for it.")
-                self._in_reach, self._listed, self._last_change = False, set(), time.monotonic()
+                self._in_reach, self._last_change = False, time.monotonic()
             return
-        self._in_reach, known = True, len(self._seen)
+        everything, known = everything or not self._in_reach, len(self._seen)
+        self._in_reach = True
         appeared, gone, self._listed = names - self._listed, self._listed - names, names
-        self._tables = self._tables - gone | {n for n in appeared if sources.is_table(Path(n))}
+        tables = {name for name in appeared if name.lower().endswith(TABLE_SUFFIXES)}
+        self._tables -= gone
+        self._tables |= {name for name in tables if not name.endswith(EXTRAS["domes"])}
         for name in filter(self._may_hold_frames, appeared):
             self._look(name)
         changed = len(self._seen) != known
         for name in gone & self._seen.keys():
+            self._waiting.discard(name)
+            self._queue, seen = None, self._seen[name]
             # A file that was used keeps its place, so that later mosaics keep theirs.
-            if self._seen[name].used is None:
+            seen.stamp = seen.used
+            if seen.used is None:
                 del self._seen[name]
-                self._waiting.discard(name)
                 changed = True
         if everything or not self._turns:
             self._turns = deque(self._seen)
@@ -249,7 +254,8 @@ class Watcher:
                 continue
             if quiet < SETTLE or (fault and not ending and quiet < PATIENCE):
                 return None
-            own = {str(self.folder / name): self._seen[name].stamp for name in group.files}
+            present = filter(self._listed.__contains__, group.files)
+            own = {str(self.folder / name): self._seen[name].stamp for name in present}
             content: Acquisition | Exception | None = None
             if fault:
                 content = refusal(str(self.folder / group.files[0]), fault)
@@ -288,10 +294,10 @@ class Watcher:
     def _is_final(self, group: Group, superseded: bool, ending: bool) -> bool:
         """Whether what was just read of the files is what they will hold."""
         assert self._last_read
-        patience = 0 if ending else self._patience(self._last_read[1], superseded)
+        patience = 0 if ending else self._patience(*self._last_read, superseded)
         if self._quiet(group) < max(SETTLE, patience):
             return False
-        files = [self.folder / name for name in group.files]
+        files = list(map(Path, self._last_read[0]))
         # What was read while the folder was away says nothing about its files.
         return all(map(Path.exists, files)) and not (patience and is_being_written(files))
 
@@ -365,7 +371,9 @@ class Watcher:
         if len(acquisition) == 1:
             cause = "it holds a single frame; if every file does, give the shots per mosaic"
             raise NoImage(f"{files[0]}: {cause}")
-        check_restorable(len(acquisition), acquisition.shape, acquisition.source)
+        check_restorable(
+            len(acquisition), acquisition.shape, acquisition.source, acquisition.frame_shape
+        )
         # Read now, so that a later change to the file cannot reach the restoration.
         shots = in_memory(acquisition).shots
         if isinstance(shots, np.ndarray):
@@ -376,15 +384,22 @@ class Watcher:
         return acquisition
 
     def _neighbours(self) -> list[Path]:
-        """The references and tables; and the other runs, if any of those may be named after one."""
+        """The references and shared tables; and the other runs, if a reference may name one."""
         references = self.references & self._listed
         labelled = any(is_numbered(n) or not plain_role(Path(n).stem) for n in references)
-        runs = self._seen.keys() if not self.count and (labelled or self._tables) else ()
-        return [self.folder / name for name in sorted({*references, *self._tables, *runs})]
+        runs = self._seen.keys() if labelled and not self.count else ()
+        owners = {
+            name.rpartition(".")[0].removesuffix(".ome") for name in self._seen if self._tables
+        }
+        tables = (name for name in self._tables if name.rpartition(".")[0] not in owners)
+        files = (self.folder / name for name in sorted({*references, *tables, *runs}))
+        return [path for path in files if not sources.is_hidden(path)]
 
-    def _patience(self, content: Acquisition | Exception, superseded: bool) -> float:
+    def _patience(
+        self, own: dict[str, Stamp], content: Acquisition | Exception, superseded: bool
+    ) -> float:
         """How long the files must stay as they are before this content is believed."""
-        if isinstance(content, Acquisition):
+        if isinstance(content, Acquisition) and not (self.count and _is_half_new(own)):
             # A table fixes the number of shots; a stack of any other length does not read.
             counted = self.count or content.centers is not None
             short = not counted and len(content) < self._shots_expected
@@ -392,6 +407,12 @@ class Watcher:
                 known = counted or self._shots_expected or superseded
                 return 0.0 if known else FIRST_PATIENCE
         return PATIENCE if superseded else LAST_PATIENCE
+
+
+def _is_half_new(own: dict[str, Stamp]) -> bool:
+    """A first frame that is well newer than the last may be of a run that is overwriting them."""
+    times = [int(str(value).partition(":")[2]) for value in own.values()]
+    return times[0] - times[-1] > 1e9 * FIRST_PATIENCE
 
 
 def _ends_blank(acquisition: Acquisition) -> bool:

@@ -81,13 +81,14 @@ def restore(
         extras=options.extras(domes=domes, uncertainty=uncertainty, report=report),
     )
     paths, target = _expand(inputs), Path(output).expanduser()
+    to_folder = output.endswith(("/", os.sep)) or target.is_dir() or not target.suffix
     # A stack or a folder that is given with its table is one acquisition.
     tables = [path for path in paths if path.suffix.lower() in TABLE_SUFFIXES]
-    if len(inputs) == len(paths) == 2 and len(tables) == 1 and recipe.table is None:
+    if len(paths) == 2 and len(tables) == 1 and not (to_folder or recipe.table):
         paths.remove(tables[0])
         recipe = replace(recipe, table=tables[0].absolute())
     sources = _acquisitions(paths)
-    if output.endswith(("/", os.sep)) or target.is_dir() or not target.suffix:
+    if to_folder:
         summaries = _campaign(
             sources, target, recipe, options.suffix(kind), scheduler, workers, redo
         )

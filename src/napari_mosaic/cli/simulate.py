@@ -1,5 +1,6 @@
 """`napari-mosaic simulate`."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,9 +13,11 @@ from napari_mosaic.cli.output import progress_bar, say
 from napari_mosaic.model import bench, turbulence
 from napari_mosaic.model.bench import Camera, Laser, ReturnPath
 from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.model.limits import MAX_SIMULATED_SHOTS
 from napari_mosaic.model.turbulence import PRESETS, DomeStatistics, Optics
 
 Number = float | None
+_LEAST_RADIUS = 0.5
 
 
 def simulate(
@@ -120,10 +123,21 @@ def simulate(
         dead=dead,
         missing=missing,
     )
+    if not _LEAST_RADIUS <= statistics.radius < math.inf:
+        raise MosaicError(
+            f"The domes' radius is {statistics.radius:g} pixels, and must be at least "
+            f"{_LEAST_RADIUS}: a smaller spot falls between the pixels"
+        )
+    centers = scan_centers(image.shape, tiling, statistics.radius, domes)
+    if len(centers) > MAX_SIMULATED_SHOTS:
+        raise MosaicError(
+            f"The scan has {len(centers):,} shots, past the limit of {MAX_SIMULATED_SHOTS:,}: "
+            "give a larger --radius or fewer --domes"
+        )
     with progress_bar("Shots") as progress:
         acquisition = simulator.simulate(
             image,
-            scan_centers(image.shape, tiling, statistics.radius, domes),
+            centers,
             sigma=sigma,
             seed=seed,
             **statistics._asdict(),

@@ -58,6 +58,7 @@ def reading(path: Path) -> Iterator[None]:
         detail = " ".join(str(error).split())
         if _is_in_use(error):
             cause = "another program has locked it or is still writing it: try when that has ended"
+            cause += "; after a crash, run h5clear -s on it" * ("h5clear" in detail)
             raise file_error(path, cause) from error
         if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:
             raise file_error(path, f"cannot be read: {os.strerror(error.errno).lower()}") from error

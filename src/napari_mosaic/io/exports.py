@@ -92,8 +92,10 @@ def _scale(acquisition: Acquisition, metadata: dict[str, Any]) -> dict[str, Any]
     if acquisition.pixel_size is None:
         return {"metadata": metadata}
     rows, cols = acquisition.pixel_size
-    # ImageJ's description is ASCII, with Java's escapes. Newer tifffile would escape them again.
-    unit = "".join(c if " " <= c <= "~" else f"\\u{ord(c):04X}" for c in acquisition.pixel_unit)
+    unit = acquisition.pixel_unit
+    # ImageJ's description is ASCII, with Java's escapes. Only newer tifffile adds them itself.
+    if not tifffile.imagej_description((1, 1), unit="µ").isascii():
+        unit = "".join(c if " " <= c <= "~" else f"\\u{ord(c):04X}" for c in unit)
     return {
         "resolution": (1 / cols, 1 / rows),
         "resolutionunit": "NONE",

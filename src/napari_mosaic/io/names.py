@@ -15,7 +15,8 @@ _LAST_NUMBER = re.compile(r"(.*?)(\d{1,18})(\D*)", re.DOTALL)
 
 def natural_key(name: object) -> tuple[list[str | int], str]:
     """Sorts names as people count: 1, 2, 10."""
-    parts = re.split(r"(\d+)", str(name).casefold())
+    # Without its suffix, "run" comes before "run (2)".
+    parts = re.split(r"(\d+)", re.sub(r"(\.ome)?\.[a-z]\w{1,5}$", "", str(name).casefold()))
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], str(name)
 
 
@@ -56,12 +57,27 @@ def gaps(names: Sequence[str]) -> list[str]:
     ]
 
 
+def channel_in(name: str) -> str:
+    """The channel that a name gives, as "1" in "img_t003_ch1"; "r3_c1" is a row and a column."""
+    letters = (
+        "channel|chan|ch"
+        if re.search(r"(?<![a-z])r(ow)?_?\d", name.lower())
+        else "channel|chan|ch|c"
+    )
+    match = re.search(
+        rf"(?<![a-z])(?:(?:{letters})[_-]?0*(\d+)|(red|green|blue)(?![a-z]))", name.lower()
+    )
+    return (match[1] or match[2]) if match else ""
+
+
 def _words(name: str) -> list[str]:
-    return re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+|\d+", name)
+    return re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+|\d+(?:[mun]s)?", name)
 
 
 def role(name: str) -> Role | None:
     """Whether a word of the name marks a dark frame or a flat field."""
+    if re.search("subtracted|corrected|removed", name.casefold()):
+        return None
     return next(filter(None, map(plain_role, _words(name))), None)
 
 
@@ -101,7 +117,7 @@ def own_references(
     named = [
         name
         for name, label in labels.items()
-        if label and (label <= own or (own and _label(counter(name)[0]) == own))
+        if label and (label <= own or (own and _label(re.sub(r"\d+$", "", name)) == own))
     ]
     words = {word for run in (own, *others) for word in run if not word.isdecimal()}
     return named or [

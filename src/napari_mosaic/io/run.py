@@ -97,6 +97,9 @@ class _Gathering:
         self.data = list(dict.fromkeys(self.data + _data_among(found, folder)))
 
     def run(self, named_table: Path | None, columns: Mapping[str, str]) -> Run:
+        chosen = series.one_channel(self.data, self.opened)
+        self.reasons |= dict.fromkeys(sorted({*self.data} - {*chosen}), "another channel")
+        self.data = chosen
         search = TableSearch(self.folder, self.data, self.opened, columns, self.reasons.__setitem__)
         table = search.among([named_table] if named_table else self.tables)
         if table is None and (named_table or self.by_table):
@@ -117,6 +120,8 @@ class _Gathering:
         if table and table.files:
             self.reasons |= dict.fromkeys(plain, f"not named in {table.path.name}")
         frames = series.join(shots, self.opened)
+        if self.named and (rest := sources.continuation(shots[-1])) and rest not in shots:
+            self.reasons[rest] = "the stack goes on in it; to read it all, open them together"
         references = self.references_of(shots, roles)
         used = [*shots, *(path for files in references.values() for path in files), *search.used]
         used += [*self.opened.linked(shots), *([table.path] if table else [])]

@@ -9,8 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from napari_mosaic.io.errors import NoImage, UnknownLayout, file_error, listed
+from napari_mosaic.io.formats.axes import ALL_CHANNELS, MOST_CHANNELS, split_channel, which_channel
 from napari_mosaic.io.formats.frames import ALL_SERIES, Frames, open_frames, salvage_frames
-from napari_mosaic.io.names import Role, family, gaps, is_numbered, natural_key, plain_role, role
+from napari_mosaic.io.names import (
+    Role,
+    channel_in,
+    family,
+    gaps,
+    is_numbered,
+    natural_key,
+    plain_role,
+    role,
+)
 from napari_mosaic.io.sources import run_stem, stem
 from napari_mosaic.io.stack import JoinedStack, LazyStack
 from napari_mosaic.io.suffixes import FORMATS
@@ -126,6 +136,19 @@ def _most_frames(labelled: Iterable[tuple[str, Path]], opened: Opened) -> tuple[
     return label, count / max(1, counts.total())
 
 
+def one_channel(files: list[Path], opened: Opened) -> list[Path]:
+    """Of frames whose names tell channels apart, as "t3_ch1" does, those of the chosen one."""
+    labels = {path: f"channel {label}" for path in files if (label := channel_in(stem(path)))}
+    sizes = Counter(labels.values())
+    if not 1 < len(sizes) <= MOST_CHANNELS or 2 * len(labels) <= len(files):
+        return files
+    array, channel = split_channel(opened.array)
+    if channel not in (*sizes, ALL_CHANNELS):
+        raise which_channel(files[0].parent, array, list(sizes))
+    opened.array = array
+    return [path for path in files if channel in (labels.get(path, channel), ALL_CHANNELS)]
+
+
 def _family(path: Path) -> str:
     return family(run_stem(path))
 
@@ -147,6 +170,9 @@ def main_series(files: list[Path], opened: Opened) -> list[Path]:
         alike = opened.kind(path) == opened.kind(model)
         if share <= 0.5 or _family(path) == name:
             return same_format or (alike and share > 0.5)
+        # The first file of a split stack has no number yet.
+        if same_format and alike and stem(model).startswith(stem(path)) and opened.count(path) > 1:
+            return True
         # A damaged file may be a shot, so it is kept, to be refused.
         return same_format and is_numbered(stem(path)) and (alike or opened.kind(path) is None)
 

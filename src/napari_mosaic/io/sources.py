@@ -42,6 +42,13 @@ def run_stem(path: Path) -> str:
     return re.sub(r"(NDTiffStack|MMStack.*?)_\d+$|_X\d+$", r"\1", stem(path))
 
 
+def continuation(path: Path) -> Path | None:
+    """The second file of a split stack, if `path` is the first."""
+    names = (path.name.replace(stem(path), stem(path) + ending, 1) for ending in ("_X2", "_1"))
+    files = (file for file in map(path.with_name, names) if run_stem(file) == stem(path))
+    return next(filter(Path.exists, files), None)
+
+
 def is_hidden(path: Path) -> bool:
     """Files that the system or an open spreadsheet leaves beside the data."""
     return path.name.startswith((".", "~$")) or path.name.lower() in ("thumbs.db", "desktop.ini")

@@ -6,8 +6,12 @@ MAX_SHOTS = 10_000_000
 MAX_FRAME_SIDE = 16_384
 MAX_FIELD_SIDE = 16_384
 MAX_FIELD_PIXELS = 8192 * 8192
+# In all the shots of one mosaic: a thousand frames of 4096×4096 fit.
+MAX_MOSAIC_PIXELS = 20_000_000_000
+MAX_SIMULATED_SHOTS = 100_000
 MAX_TABLE_ROWS = 1_000_000
 MAX_TABLE_BYTES = 128 << 20
+MAX_WORKBOOK_BYTES = 32 << 20
 # What a restoration holds at its peak, for each pixel of the field and for each shot.
 BYTES_PER_PIXEL = 200
 BYTES_PER_SHOT = 2000
@@ -55,7 +59,15 @@ def check_memory(needed: float, work: str, source: str = "") -> None:
         )
 
 
-def check_restorable(count: int, shape: tuple[int, int], source: str = "") -> None:
-    """Refuse a mosaic of `count` shots on a field of `shape` that would not fit in memory."""
+def check_restorable(
+    count: int, shape: tuple[int, int], source: str = "", frame_shape: tuple[int, int] = (1, 1)
+) -> None:
+    """Refuse a mosaic of `count` shots on a field of `shape` that is too large to restore."""
+    if (pixels := count * frame_shape[0] * frame_shape[1]) > MAX_MOSAIC_PIXELS:
+        raise refusal(
+            source,
+            f"its shots hold {pixels:,} pixels, past the limit of {MAX_MOSAIC_PIXELS:,} for one "
+            "mosaic; if it is a recording, open it as one",
+        )
     needed = BYTES_PER_PIXEL * shape[0] * shape[1] + BYTES_PER_SHOT * count
     check_memory(needed, f"restoring {count:,} shots on {shape[0]}×{shape[1]} pixels", source)

@@ -13,6 +13,7 @@ from napari_mosaic.io.formats.colours import COLOUR_NOTE
 from napari_mosaic.io.sources import group_paths, is_table
 from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, SUFFIXES, TIFF_SUFFIXES
 from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.plugin.arrangement import apply_units
 from napari_mosaic.plugin.display import LayerData, open_workbench
 from napari_mosaic.plugin.notices import keep_status_bar_plain, show_error
 from napari_mosaic.plugin.saved_view import reopen
@@ -44,6 +45,8 @@ def read_layers(path: str | list[str]) -> list[Any]:
     study.drop = (drop, paths)
     if len(study.acquisition) > 1:
         open_workbench(viewer)
+        if viewer:
+            apply_units(viewer, study)
         return layers
     return [_as_picture(study, paths[0], layers[0])]
 

@@ -12,13 +12,13 @@ from napari_mosaic.plugin.lazy import LazyStack as Frames
 from napari_mosaic.plugin.study import Study, study_of
 
 
-def recording_of(layer: Image, shots_per_mosaic: int | None) -> Recording:
+def recording_of(layer: Image, shots_per_mosaic: int | None, array: str | None = None) -> Recording:
     """Without `shots_per_mosaic`, it is the layer's last slider, or what its file says."""
     if study := study_of(layer):
         acquisition = study.acquisition
         if shots_per_mosaic is None and study.drop and isinstance(acquisition.shots, LazyStack):
             files = study.drop[1]
-            return read_recording(files[0] if len(files) == 1 else list(files))
+            return read_recording(files[0] if len(files) == 1 else list(files), array=array)
         return cut_recording(acquisition, shots_per_mosaic)
     data = full_resolution(layer)
     *sliders, height, width = data.shape

@@ -11,12 +11,16 @@ from napari_mosaic.io.errors import AmbiguousArray, file_error, listed
 from napari_mosaic.io.formats.colours import COLOUR_NOTE, grey
 from napari_mosaic.io.formats.frames import Frames, mosaic_length
 from napari_mosaic.io.stack import ArrayStack, LazyStack, PickedStack
+from napari_mosaic.io.suffixes import FORMATS
 from napari_mosaic.model.limits import check_memory
 
 ALL_CHANNELS = "all channels"
 # An axis that has no label may be one of colours or channels up to this length.
 MOST_CHANNELS = 4
-_CHANNEL = re.compile(rf"(?:(.*), )?({ALL_CHANNELS}|channel .+)", re.DOTALL)
+_ORDERS = {"frames last": "YXQ", "frames first": "QYX"}
+# These store any array, and do not say which of its axes are an image's.
+_ARRAY_FORMATS = ("numpy_files", "hdf5")
+_CHANNEL = re.compile(rf"(?:(.*), )?({ALL_CHANNELS}|channel .+|{'|'.join(_ORDERS)})", re.DOTALL)
 
 
 def split_channel(array: str | None) -> tuple[str | None, str | None]:
@@ -28,15 +32,24 @@ def split_channel(array: str | None) -> tuple[str | None, str | None]:
 def arrange(path: Path, frames: Frames, array: str | None, channel: str | None) -> Frames:
     """A file's frames as grey shots of one channel."""
     shape = frames.shape or frames.stack.shape
-    axes = frames.axes or _guess_axes(shape)
+    axes = frames.axes or guess_axes(shape)
+    if channel in _ORDERS and len(shape) == 3:
+        axes, channel = _ORDERS[channel], None
+    elif (
+        axes == "QYX"
+        and not frames.axes
+        and FORMATS[path.suffix.lower()] in _ARRAY_FORMATS
+        and _seems_frames_last(frames.stack)
+    ):
+        raise _question(path, "its last axis seems to count the frames", array, list(_ORDERS))
     if not axes.endswith(("YX", "YXS")):
         frames, shape, axes = _rows_last(path, frames, shape, axes)
     if axes.endswith("S") and (shape[-1] == 2 or shape[-1] > MOST_CHANNELS):
-        frames = replace(frames, stack=_Samples(frames.stack, shape, as_grey=False))
+        frames = replace(frames, stack=Samples(frames.stack, shape, as_grey=False))
         shape, axes = (*shape[:-3], shape[-1], *shape[-3:-1]), axes[:-3] + "CYX"
     elif axes.endswith("S"):
         notes = (*frames.notes, *[COLOUR_NOTE] * (shape[-1] > 1))
-        frames = replace(frames, stack=_Samples(frames.stack, shape, as_grey=True), notes=notes)
+        frames = replace(frames, stack=Samples(frames.stack, shape, as_grey=True), notes=notes)
         shape, axes = shape[:-1], axes[:-1]
     labels, leading = frames.channels, list(shape[:-2])
     if "C" in axes and shape[at := axes.rindex("C")] > 1 and channel != ALL_CHANNELS:
@@ -44,7 +57,6 @@ def arrange(path: Path, frames: Frames, array: str | None, channel: str | None) 
         numbers = np.arange(len(frames.stack)) // math.prod(leading[at + 1 :]) % leading.pop(at)
         labels = tuple(map(str, numbers))
     choices = [f"channel {label}" for label in dict.fromkeys(labels)]
-    named = [f"{array}, {choice}" if array else choice for choice in (*choices, ALL_CHANNELS)]
     if len(choices) < 2 and channel not in (None, ALL_CHANNELS, "channel 0", *choices):
         raise file_error(path, f"it has no {channel}, but a single one")
     if len(choices) > 1 and channel in choices:
@@ -55,12 +67,11 @@ def arrange(path: Path, frames: Frames, array: str | None, channel: str | None) 
         )
     elif len(choices) > 1 and channel != ALL_CHANNELS:
         if channel or not frames.channels:
-            cause = f"it holds {len(choices)} channels; choose the shots as the array"
-            raise AmbiguousArray(f"{path}: {cause}: {listed(map(repr, named), 20)}", named)
+            raise which_channel(path, array, choices)
         note = (
             f"Read all {len(choices)} channels in turn; for one, give as the array {choices[0]!r}."
         )
-        frames = replace(frames, choices=tuple(named), notes=(*frames.notes, note))
+        frames = replace(frames, choices=(*choices, ALL_CHANNELS), notes=(*frames.notes, note))
     if length := mosaic_length((*leading, 1, 1)):
         sides = "×".join(str(side) for side in leading if side > 1)
         note = f"Read the {sides} frames of its leading axes as one sequence."
@@ -68,7 +79,33 @@ def arrange(path: Path, frames: Frames, array: str | None, channel: str | None) 
     return frames
 
 
-def _guess_axes(shape: tuple[int, ...]) -> str:
+def which_channel(path: Path, array: str | None, choices: list[str]) -> AmbiguousArray:
+    return _question(path, f"it holds {len(choices)} channels", array, [*choices, ALL_CHANNELS])
+
+
+def _question(path: Path, cause: str, array: str | None, choices: list[str]) -> AmbiguousArray:
+    named = [f"{array}, {choice}" if array else choice for choice in choices]
+    return AmbiguousArray(
+        f"{path}: {cause}; give as the array one of {listed(map(repr, named), 20)}", named
+    )
+
+
+def _seems_frames_last(stack: LazyStack) -> bool:
+    """Whether the values change far more along the last axis than along the other two.
+
+    Light varies less from pixel to pixel than from shot to shot.
+    """
+    if min(stack.shape) <= MOST_CHANNELS or not 400 < math.prod(stack.shape[1:]) < 1 << 22:
+        return False
+    with np.errstate(all="ignore"):
+        middle = len(stack) // 2
+        # Taking away a distant plane removes a sensor's column pattern.
+        planes = stack[middle : middle + 2].astype(float) - stack[0]
+        first, second, last = (np.mean(np.diff(planes, axis=axis) ** 2) for axis in range(3))
+    return bool(last > (1.2 + 10 / math.sqrt(planes.size)) * max(first, second) and first > 0)
+
+
+def guess_axes(shape: tuple[int, ...]) -> str:
     """No camera's frames are four pixels wide, and a mosaic has more than four shots."""
     if len(shape) > 2 and shape[-1] <= MOST_CHANNELS < min(shape[-3:-1]):
         return "Q" * (len(shape) - 3) + "YXS"
@@ -91,7 +128,7 @@ def _rows_last(
     )
 
 
-class _Samples(LazyStack):
+class Samples(LazyStack):
     """(..., rows, columns, samples), which the format's reader took for frames of one row each."""
 
     def __init__(self, rows: LazyStack, shape: tuple[int, ...], as_grey: bool) -> None:

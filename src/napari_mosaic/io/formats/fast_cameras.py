@@ -1,5 +1,6 @@
 """Phantom .cine and Norpix .seq, whose headers pims reads."""
 
+import struct
 from contextlib import closing
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from napari_mosaic.io.errors import check_holds, file_error, truncated
 from napari_mosaic.io.file_stacks import SALVAGING, FileStack, RawStack
 from napari_mosaic.io.formats.colours import COLOUR_NOTE, grey
 from napari_mosaic.io.formats.frames import Frames
+from napari_mosaic.model.limits import check_stack
 
 # BITMAPINFOHEADER's compression: 10 bits that are companded, and 12 bits that are only packed.
 _PACKED_10, _PACKED_12 = 256, 1024
@@ -21,8 +23,19 @@ def open_frames(path: Path, array: str | None) -> Frames:
     return _cine(path) if path.suffix.lower() == ".cine" else _seq(path)
 
 
+class _Cine(Cine):
+    def _read_tagged_blocks(self) -> dict:
+        """pims would convert every frame's time on each opening, and fail where there is none."""
+        return {"image_time_only": (), "exposure_only": ()}
+
+
 def _cine(path: Path) -> Frames:
-    with closing(Cine(str(path))) as cine:
+    with path.open("rb") as file:
+        kind, count = struct.unpack("<2s18xI", file.read(24))
+    if kind != b"CI":
+        raise file_error(path, "not a Phantom .cine file")
+    check_stack(count, 1, 1, str(path))
+    with closing(_Cine(str(path))) as cine:
         bitmap, bits = cine.bitmapinfo_dict, cine.setup_fields_dict.get("real_bpp", 0)
         if cine.compression or bitmap["bi_compression"] not in (0, _PACKED_12):
             packed = bitmap["bi_compression"] == _PACKED_10
@@ -39,9 +52,9 @@ def _cine(path: Path) -> Frames:
 
 class _CineStack(FileStack):
     def load(self, indices: np.ndarray, out: np.ndarray) -> None:
-        with closing(Cine(str(self.path))) as cine:
+        with closing(_Cine(str(self.path))) as cine:
             for frame, index in zip(out, indices.tolist(), strict=True):
-                frame[:] = grey(np.asarray(cine[index]))
+                frame[:] = grey(cine._get_frame(index))
 
 
 def _seq(path: Path) -> Frames:

@@ -28,7 +28,7 @@ def open_frames(path: Path, array: str | None) -> Frames:
         # astropy only warns of a truncated file; it is refused below.
         warnings.simplefilter("ignore", AstropyWarning)
         with fits.open(file, memmap=False, lazy_load_hdus=False) as units:
-            last = units.fileinfo(len(units) - 1)
+            last = units[-1].fileinfo()
             file.seek(last["datLoc"] + last["datSpan"])
             if b"XTENSION".startswith(file.read(8) or b"-"):
                 raise truncated(path, "its last extension is incomplete")

@@ -134,7 +134,14 @@ def _whole_frames(data: h5py.Dataset) -> int:
     across = math.prod(
         -(-n // chunk) for n, chunk in zip(data.shape[1:], data.chunks[1:], strict=True)
     )
-    return min(len(data), data.id.get_num_chunks() // max(across, 1) * data.chunks[0])
+    written = data.id.get_num_chunks()
+    if data.file.swmr_mode:
+        # HDF5 would read what lies past the file's end as zeros.
+        size = Path(data.file.filename).stat().st_size
+        chunks: list[h5py.h5d.StoreInfo] = []
+        data.id.chunk_iter(chunks.append)
+        written = sum(chunk.byte_offset + chunk.size <= size for chunk in chunks)
+    return min(len(data), written // max(across, 1) * data.chunks[0])
 
 
 def check_stored(path: Path, data: h5py.Dataset) -> None:
@@ -189,7 +196,7 @@ class _ChunkedStack(BlockStack):
             super().check_unchanged()
 
     def block(self, start: int, stop: int) -> np.ndarray:
-        with open_file(self.path) as file:
+        with open_file(self.path, self.growing) as file:
             data = file[self.name]
             if not self.leading:
                 return data[()][None]

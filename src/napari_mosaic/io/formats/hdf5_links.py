@@ -15,10 +15,10 @@ from napari_mosaic.model.errors import MosaicError
 _MOST_LINKS = 16
 
 
-def open_file(path: Path) -> h5py.File:
+def open_file(path: Path, swmr: bool = False) -> h5py.File:
     """Open a file to read it, with no lock: one would make a camera's next write fail."""
     try:
-        return h5py.File(path, "r", locking=False)
+        return h5py.File(path, "r", locking=False, swmr=swmr)
     except OSError as error:
         if "already open for write" in str(error):
             return h5py.File(path, "r", locking=False, swmr=True)

@@ -114,7 +114,7 @@ def _with_metric_resolution(said: Description, page: tifffile.TiffPage) -> Descr
 
 
 def _with_unit(said: Description, page: tifffile.TiffPage, unit: str) -> Description:
-    unit = re.sub(r"\\+u([0-9A-Fa-f]{4})", lambda code: chr(int(code[1], 16)), unit)
+    unit = re.sub(r"\\u([0-9A-Fa-f]{4})", lambda code: chr(int(code[1], 16)), unit)
     unit = {"micron": "µm", "microns": "µm", "um": "µm", "pixel": "", "pixels": ""}.get(unit, unit)
     size = _resolution(page)
     if size is None or (not unit and (size == (1, 1) or page.resolutionunit != 1)):

@@ -2,13 +2,15 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from napari_mosaic.io.errors import AmbiguousArray, NoImage, file_error, listed
+from napari_mosaic.io.formats.axes import MOST_CHANNELS, Samples, guess_axes
+from napari_mosaic.io.formats.colours import COLOUR_NOTE
 from napari_mosaic.io.formats.frames import Frames
 from napari_mosaic.io.names import Role, natural_key, own_references, plain_role, role
 from napari_mosaic.io.stack import JoinedStack, LazyStack
@@ -21,6 +23,7 @@ class Variable:
     shape: tuple[int, ...]
     open: Callable[[], LazyStack]
     axes: str = ""
+    in_colour: bool = False
 
     @property
     def count(self) -> int:
@@ -30,12 +33,18 @@ class Variable:
 def choose(path: Path, variables: dict[str, Variable], array: str | None) -> Frames:
     """The array that is asked for, or the only one that can be the shots."""
     variables = {
-        name: variable
+        name: _as_grey(variable)
         for name, variable in variables.items()
         if len(variable.shape) >= 2 and 0 not in variable.shape
     }
     single, merged = dict(variables), _merge_series(path, variables)
-    candidates = _candidates({name: merged[name] for name in merged if not _role(name)} or merged)
+    shots = {name: merged[name] for name in merged if not _role(name)}
+    if all(variable.count == 1 for variable in shots.values()):
+        # "dark_room" is a stack of shots if there is no other.
+        shots |= {
+            n: v for n, v in merged.items() if not plain_role(n.rpartition("/")[2]) and v.count > 1
+        }
+    candidates = _candidates(shots or merged)
     if not candidates:
         raise NoImage(f"{path}: it holds no image or stack of real numbers")
     variables |= merged
@@ -51,11 +60,14 @@ def choose(path: Path, variables: dict[str, Variable], array: str | None) -> Fra
         raise file_error(path, f"it has no image or stack named {array!r}, only {listed(merged)}")
     chosen = variables[name]
     others = [other for other in candidates if other != name]
-    own = {kind: _references(single, kind, name, others) for kind in ("dark", "flat")}
+    offered = {} if plain_role(name.rpartition("/")[2]) else single
+    offered = {other: v for other, v in offered.items() if _starred(other) != name != other}
+    own = {kind: _references(offered, kind, name, others) for kind in ("dark", "flat")}
     notes = [f"Read the array {name}."] if len(merged) > 1 else []
-    if unused := [n for n in single if _role(n) and not any(n in own[kind] for kind in own)]:
+    notes += [COLOUR_NOTE] * chosen.in_colour
+    if unused := [n for n in offered if _role(n) and not any(n in own[kind] for kind in own)]:
         reason = "not this run's; to use one, give it as the dark frame or flat field"
-        notes += [f"Skipped {listed(unused)}: {reason}."] if not _role(name) else []
+        notes.append(f"Skipped {listed(unused)}: {reason}.")
     dark, flat = (join(path, members) if members else None for members in own.values())
     return Frames(
         chosen.open(),
@@ -64,6 +76,19 @@ def choose(path: Path, variables: dict[str, Variable], array: str | None) -> Fra
         dark=dark,
         flat=flat,
         notes=tuple(notes),
+    )
+
+
+def _as_grey(variable: Variable) -> Variable:
+    """Without a last axis of colours, so that a picture is not counted as a stack."""
+    shape, axes = variable.shape, variable.axes or guess_axes(variable.shape)
+    if not (axes.endswith("YXS") and shape[-1] in (1, 3, 4)):
+        return variable
+    return Variable(
+        shape[:-1],
+        lambda: Samples(variable.open(), shape, as_grey=True),
+        variable.axes[:-1],
+        shape[-1] > 1,
     )
 
 
@@ -78,7 +103,7 @@ def _references(
 ) -> dict[str, Variable]:
     """The dark frames or flat fields of the array `name`: in its group, or the nearest above."""
     groups: dict[str, dict[str, str]] = defaultdict(dict)
-    for other in sorted(variables, key=natural_key) if not _role(name) else ():
+    for other in sorted(variables, key=natural_key):
         if _role(other) == kind:
             marked = other if role(other.rpartition("/")[2]) else other.rpartition("/")[0]
             group, slash, own = marked.rpartition("/")
@@ -98,10 +123,17 @@ def _candidates(variables: dict[str, Variable]) -> list[str]:
 
 def _merge_series(path: Path, variables: dict[str, Variable]) -> dict[str, Variable]:
     """Make one stack, "frame_*", of the single images "frame_1", "frame_2" and so on."""
-    series = defaultdict(list)
+    series, many = defaultdict(list), Counter[str]()
+    for (group, _), count in Counter(
+        (name.rpartition("/")[0], _starred(name.rpartition("/")[2])) for name in variables
+    ).items():
+        many[group] = max(many[group], count)
     for name in sorted(variables, key=natural_key):
         is_image = variables[name].count == 1 and min(variables[name].shape[-2:]) > 1
-        series[re.sub(r"\d+", "*", name) if is_image else name].append(name)
+        group, slash, own = name.rpartition("/")
+        # Groups that each hold many images are separate runs, and channels are separate too.
+        pattern = group + slash + _starred(own) if many[group] > MOST_CHANNELS else _starred(name)
+        series[pattern if is_image else name].append(name)
     merged = {}
     for pattern, names in series.items():
         if len(names) == 1:
@@ -111,6 +143,11 @@ def _merge_series(path: Path, variables: dict[str, Variable]) -> dict[str, Varia
             shape = (len(names), *members[names[0]].shape[-2:])
             merged[pattern] = Variable(shape, partial(join, path, members))
     return merged
+
+
+def _starred(name: str) -> str:
+    """A name with * for each number but a channel's."""
+    return re.sub(r"(?i)((?<![a-z])(?:channel|chan|ch)[_-]?\d+)|\d+", lambda n: n[1] or "*", name)
 
 
 def join(path: Path, members: dict[str, Variable]) -> LazyStack:

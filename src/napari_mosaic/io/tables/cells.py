@@ -1,8 +1,7 @@
-"""From a table's file to its header and its rows of cells."""
+"""A table's header and rows of cells."""
 
 import csv
 import re
-import zipfile
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, islice
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 import webencodings
 
-from napari_mosaic.io.errors import NoTable, file_error, listed
+from napari_mosaic.io.errors import NoTable
 from napari_mosaic.io.tables.headers import Column, known_columns
 from napari_mosaic.io.tables.numbers import is_number
 from napari_mosaic.model.limits import MAX_TABLE_BYTES
@@ -32,26 +31,16 @@ class Header(NamedTuple):
     columns: dict[int, Column]
 
 
-def read_text(path: Path, names: Names) -> str:
-    """A table as CSV text; of a workbook, the sheet that has the most known columns."""
-    size, workbook = path.stat().st_size, path.suffix.lower() == ".xlsx"
-    if workbook:  # Its XML is some 16 times slower to read than CSV.
-        with zipfile.ZipFile(path) as archive:
-            size = 16 * sum(member.file_size for member in archive.infolist())
-    if size > MAX_TABLE_BYTES:
-        raise NoTable(f"{path}: it is past the limit for a table, 128 MiB of CSV or 8 MiB of XML")
-    if not workbook:
+def read_text(path: Path, names: Names, frames: int | None = None) -> str:
+    """A table as CSV text."""
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise NoTable(f"{path}: it is larger than the limit of {MAX_TABLE_BYTES >> 20} MiB")
+    if path.suffix.lower() != ".xlsx":
         # A byte-order mark decides. Other code pages spoil only letters that no number needs.
         return webencodings.decode(path.read_bytes(), "utf-8", errors="replace")[0]
-    import pandas as pd
+    from napari_mosaic.io.formats.workbook import read_sheet
 
-    sheets = pd.read_excel(path, None, header=None, dtype=object, engine="openpyxl")
-    texts = {name: sheet.to_csv(header=False, index=False) for name, sheet in sheets.items()}
-    known = {name: len(find_header(text, names).columns) for name, text in texts.items()}
-    best = [name for name in texts if known[name] == max(known.values())]
-    if known[best[0]] and len({texts[name] for name in best}) > 1:
-        raise file_error(path, f"the sheets {listed(best)} could each be the shot table: keep one")
-    return texts[best[0]]
+    return read_sheet(path, lambda text: len(find_header(text, names).columns), frames)
 
 
 def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -61,7 +50,7 @@ def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def find_header(text: str, names: Names) -> Header:
-    """The line that names the most known columns, or else the most columns; line 0 if none does."""
+    """The line with the most known columns, or else the most; line 0 if none."""
     lines = [line[0] for line in islice(_LINE.finditer(text), _HEADER_WITHIN)]
     best, found = (0, False, 0), Header(0, ",", [], {})
     odd = [count % 2 for count in accumulate((line.count('"') for line in lines), initial=0)]
@@ -102,7 +91,7 @@ def read_rows(text: str, header: Header, names: Names) -> tuple[Header, dict[int
     rows = [
         (header.line + line, row)
         for line, row in _split(_LINE.findall(text)[header.line :], header.separator)
-        if (cells := "".join(row)) and not (cells[0] == "#" and not _is_data(row, columns))
+        if (cells := "".join(row)) and (cells[0] != "#" or _is_data(row, columns))
     ]
     if rows and not (_is_data(rows[0][1], columns) or re.search(r"\.\w{3}", " ".join(rows[0][1]))):
         units = {at: unit.strip("()[]") for at, unit in enumerate(rows.pop(0)[1]) if unit}

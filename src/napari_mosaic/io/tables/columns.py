@@ -1,4 +1,4 @@
-"""From a table's cells to what they say about the shots."""
+"""What a table's cells say about the shots."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -26,15 +26,15 @@ class _Values(NamedTuple):
 
 
 class Columns:
-    """A table's known columns that hold something, by quantity."""
+    """A table's known columns, by quantity. `unit` is the scanner's."""
 
     def __init__(self, path: Path, header: Header, rows: dict[int, list[str]]) -> None:
-        self.path, self.header, self.lines = path, header, list(rows)
+        self.path, self.header, self.lines = path, header, [*rows]
         self.text = {at: ["".join(r[at : at + 1]) for r in rows.values()] for at in header.columns}
         self.places: dict[str, list[int]] = defaultdict(list)
-        self.marks, self.command_unit = set[str](), ""
+        self.marks, self.unit = set[str](), ""
         for at, column in header.columns.items():
-            self.places[column.quantity] += [at] if any(self.text[at]) else []
+            self.places[column.quantity] += [at] * any(self.text[at])
             # No length in pixels is larger than the largest field, which shows its decimal mark.
             is_length = column.in_pixels and column.quantity not in ("energy", "shot", "time")
             if column.quantity != "file":
@@ -44,7 +44,6 @@ class Columns:
         self.notes = [f"Columns of {path.name} not used: {listed(unknown)}."] if unknown else []
 
     def fields(self) -> dict[str, np.ndarray]:
-        """`Acquisition` arguments."""
         origins, energy = self.pair("top", "left", True), self.one("energy")
         if origins is None and (self.places["top"] or self.places["left"]):
             raise file_error(self.path, "thumbnails need both columns top and left, in pixels")
@@ -66,7 +65,7 @@ class Columns:
         try:
             if values is None:
                 values, unit = numbers.parse_numbers(text, self.marks)
-        except numbers.BadNumber as error:
+        except ValueError as error:
             raise self.bad_cell(at, *error.args) from None
         if column.quantity == "radius" and values.min() <= 0:
             raise self.bad_cell(at, text[values.argmin()], "is zero or negative, and so no radius")
@@ -76,7 +75,8 @@ class Columns:
 
     def one(self, quantity: str, in_pixels: bool | None = None) -> _Values | None:
         """The column for a quantity: a measured energy, a planned position. Several must agree."""
-        found = [v for v in map(self.values, self.places[quantity]) if in_pixels in (None, v[2])]
+        offered = map(self.values, self.places[quantity])
+        found = [v for v in offered if in_pixels in (None, v.in_pixels)]
         best = [v for v in found if v.measured == (quantity == "energy")] or found
         if len(best) < len(found):
             self.notes.append(f"Of {listed(v.name for v in found)}, took {best[0].name}.")
@@ -86,10 +86,10 @@ class Columns:
         return best[0] if best else None
 
     def pair(self, down: str, across: str, in_pixels: bool) -> np.ndarray | None:
-        first, second = self.one(down, in_pixels), self.one(across, in_pixels)
-        if first and second and not in_pixels:
-            self.command_unit = first.unit if first.unit == second.unit else ""
-        return np.column_stack([first.values, second.values]) if first and second else None
+        y, x = self.one(down, in_pixels), self.one(across, in_pixels)
+        if y and x and not in_pixels:
+            self.unit = y.unit if y.unit == x.unit else ""
+        return np.column_stack([y.values, x.values]) if y and x else None
 
     def positions(self) -> dict[str, np.ndarray | None]:
         centers, y_x = self.pair("row", "col", True), self.pair("y", "x", True)
@@ -120,7 +120,7 @@ class Columns:
         return None
 
     def times(self) -> np.ndarray | None:
-        """Seconds. Clock times, and a clock too coarse to tell the shots apart, are of no use."""
+        """Seconds, if they tell the shots apart."""
         for at in self.places["time"]:
             with suppress(MosaicError):
                 _, values, *_, unit = self.values(at)
@@ -137,7 +137,7 @@ class Columns:
         return ()
 
     def order(self) -> np.ndarray:
-        """The rows by shot number, for a table that was sorted on some other column."""
+        """The rows by shot number, if they were sorted otherwise."""
         for at in self.places["shot"][:1]:
             shots = numbers.plain_numbers(self.text[at])
             if shots is not None and any(np.diff(shots) != 1) and all(np.diff(np.sort(shots)) == 1):

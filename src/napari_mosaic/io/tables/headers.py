@@ -60,10 +60,8 @@ _FOREIGN_WORDS = (
     "μrad deg degree degrees radians milliradians m cm mm um μm nm micron microns steps counts "
     "j mj uj μj nj pj au s sec seconds ms us μs ns"
 )
-_UNITS = {
-    unit.lower().replace("µ", "u"): unit
-    for unit in re.findall(r"\w+", "rad mrad µrad deg V mV ms µs ns")
-} | {"degrees": "deg", "volts": "V"}
+_UNITS = {unit.lower(): unit for unit in ("rad", "mrad", "deg", "V", "mV", "ms", "ns")}
+_UNITS |= {"urad": "µrad", "us": "µs", "degrees": "deg", "volts": "V"}
 _PLAIN, _FOREIGN = frozenset(_PLAIN_WORDS.split()), frozenset(_FOREIGN_WORDS.split())
 # "1/e²" however it is typed, and whatever another code page made of the ².
 _E_SQUARED = re.compile(
@@ -73,7 +71,7 @@ _BRACKETS = re.compile(r"[(\[{]([^)\]}]*)[)\]}]")
 
 
 def meaning(header: str) -> Column | None:
-    """The column that a header names, or None for one that is no part of a shot table."""
+    """The column of a shot table that a header names, if any."""
     if len(header) > 80 or re.search("[;\t|]", header):
         return None
     text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", header)).lower()
@@ -106,7 +104,7 @@ def known_columns(header: list[str], names: Mapping[str, str]) -> dict[int, Colu
 
 
 def unit_in(text: str) -> str:
-    """The unit of an angle, a voltage or a time that a header names, in its usual spelling."""
+    """The unit of angle, voltage or time that a header names."""
     text = re.sub("[µμ\ufffd]", "u", text.lower().replace("°", " deg "))
     return next((_UNITS[word] for word in re.findall("[a-z]+", text) if word in _UNITS), "")
 

@@ -12,10 +12,6 @@ _NUMBER = re.compile(
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*")
 
 
-class BadNumber(ValueError):
-    """Its arguments are a cell that is no number, and the end of a sentence about it."""
-
-
 def _match(cell: str) -> re.Match | None:
     if len(cell) > 60:
         return None
@@ -55,7 +51,10 @@ def plain_numbers(cells: list[str]) -> np.ndarray | None:
 
 
 def parse_numbers(cells: list[str], table_marks: set[str]) -> tuple[np.ndarray, str]:
-    """A column's values and unit. "1,234" follows the rest of its column, or else of its table."""
+    """A column's values and unit. "1,234" follows the rest of its column, or else of its table.
+
+    Raises ValueError(cell, cause).
+    """
     marks = decimal_marks(cells) or table_marks
     if marks in ({"."}, {","}):
         swap = str.maketrans(",.", ".," if "," in marks else ",.")
@@ -74,7 +73,7 @@ def parse_numbers(cells: list[str], table_marks: set[str]) -> tuple[np.ndarray, 
                 raise ValueError(f"is not in {units[0]}, like the cells above it")
             values[cell] = _value(match, marks, hundreds)
         except ValueError as error:
-            raise BadNumber(cell, str(error)) from None
+            raise ValueError(cell, str(error)) from None
     return np.array([values[cell] for cell in cells]), units[0] if units else ""
 
 

@@ -37,7 +37,7 @@ def read_table(
     check_file(path)
     names = names or {}
     with reading(path):
-        text = read_text(path, names).rstrip(" ;,\t\r\n")
+        text = read_text(path, names, frames).rstrip(" ;,\t\r\n")
         header = find_header(text, names)
         if not header.line and ("\0" in text or re.match(r'[-\d\s;,.|"eE+]+(\n|$)', text)):
             raise NoTable(f"{path}: it has no header: save it as CSV, with names such as row,col")
@@ -54,10 +54,9 @@ def read_table(
     for line, row in rows.items():
         if any(row[len(header.names) :]):
             cause = f"line {line} has {len(row)} cells, but the header names {len(header.names)}"
-            raise file_error(path, f"{cause}; decimal commas need semicolons between the cells")
+            raise file_error(path, f"{cause}; decimal commas need semicolons between cells")
     if not rows:
         raise file_error(path, "the shot table has a header but no rows")
     columns = Columns(path, header, rows)
     fields, files, order = columns.fields(), columns.files(), columns.order()
-    unit = columns.command_unit
-    return ShotTable(path, len(rows), fields, files, tuple(columns.notes), unit).pick(order)
+    return ShotTable(path, len(rows), fields, files, (*columns.notes,), columns.unit).pick(order)

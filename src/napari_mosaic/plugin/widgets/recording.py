@@ -11,6 +11,7 @@ import numpy as np
 from napari.layers import Layer
 from qtpy.QtCore import QThreadPool
 
+from napari_mosaic.analysis.wording import METHOD_LABELS
 from napari_mosaic.io.errors import AmbiguousArray
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.limits import MAX_SHOTS
@@ -24,7 +25,6 @@ from napari_mosaic.plugin.widgets.memory import remember
 from napari_mosaic.plugin.widgets.metered import Meter, MeteredRunner
 from napari_mosaic.plugin.widgets.panel import Panel, Scroller
 from napari_mosaic.plugin.widgets.player import Player
-from napari_mosaic.plugin.widgets.workbench.wording import METHOD_LABELS
 
 if TYPE_CHECKING:
     from napari_mosaic.batch.stream import RestoredMosaic
@@ -182,11 +182,11 @@ class RecordingWidget(Panel):
                     _watch(path, count, array, settings, movie, meter)
                     return None
                 recording = (
-                    recording_of(layer, count) if layer else read_recording(path, count, array)
+                    recording_of(layer, count, array)
+                    if layer
+                    else read_recording(path, count, array)
                 )
             except AmbiguousArray as error:
-                if layer:
-                    raise
                 return error
             _restore(recording, settings, movie, meter)
             return None
@@ -201,7 +201,7 @@ class RecordingWidget(Panel):
             self._follow()
 
         def done(ambiguity: AmbiguousArray | None) -> None:
-            if ambiguity and (answer := ask_array(ambiguity, path.name)):
+            if ambiguity and (answer := ask_array(ambiguity, (layer or path).name)):
                 self._run(answer)
 
         self.runner.cancel_button.text = "Stop" if watching else "Cancel"
