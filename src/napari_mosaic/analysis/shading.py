@@ -75,7 +75,8 @@ class Shading:
         return self._spread(self._sensitivity[cells].T.toarray())
 
     def _spread(self, gradients: np.ndarray) -> np.ndarray:
-        return np.einsum("in,in->n", gradients, self._factors.solve(gradients)).clip(0)
+        # One at a time: for several, SuperLU wakes BLAS's threads, which takes ten times as long.
+        return np.array([max(np.sum(one * self._factors.solve(one)), 0) for one in gradients.T])
 
     def _sample_domes(self, result: Restoration, used: np.ndarray) -> tuple[np.ndarray, ...]:
         """For (K, n) cells about each dome: their numbers, whether they are in the field, the

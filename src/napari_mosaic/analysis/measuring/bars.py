@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import fft, ndimage, optimize
+from scipy import fft, ndimage
 
 from napari_mosaic.analysis.measuring.patch import Patch, bin_means, unit_step
 from napari_mosaic.analysis.measuring.profiles import Profile, measure_profile
@@ -99,8 +99,12 @@ def measure_bars(result: Restoration, region: ArrayLike) -> Bars:
     (0.5, 8)
     """
     patch = Patch(result, region)
-    found = filter(None, (_pattern(patch, frequency) for frequency in _peaks(patch)))
-    pattern = max(found, key=lambda one: one.evidence, default=None)
+    pattern, enough = None, 0.0
+    for height, frequency in _peaks(patch):
+        # A peak half as high as one that has shown bars is only a side lobe of it.
+        other = _pattern(patch, frequency) if height > enough / 2 else None
+        if other and (pattern is None or other.evidence > pattern.evidence):
+            pattern, enough = other, max(height, enough)
     if pattern is None:
         raise MosaicError(_UNRESOLVED)
     stripe, middle = _middles(pattern.phase, pattern.period, pattern.beside)
@@ -129,8 +133,8 @@ def measure_bars(result: Restoration, region: ArrayLike) -> Bars:
     )
 
 
-def _peaks(patch: Patch) -> Iterator[np.ndarray]:
-    """The strongest (row, col) frequencies of which the area holds nearly two periods or more."""
+def _peaks(patch: Patch) -> Iterator[tuple[float, np.ndarray]]:
+    """The highest peaks, and their (row, col) frequencies, of nearly two periods or more."""
     size = [fft.next_fast_len(side * (4 if side < 128 else 2)) for side in patch.mask.shape]
     power = np.abs(fft.rfft2(patch.image(patch.values - patch.values.mean()), size))
     down, across = np.meshgrid(fft.fftfreq(size[0]), fft.rfftfreq(size[1]), indexing="ij")
@@ -140,10 +144,10 @@ def _peaks(patch: Patch) -> Iterator[np.ndarray]:
     peaks[size[0] // 2 + 1 :, 0] = False
     for peak in np.argsort(-power[peaks])[:_PEAKS]:
         frequency = np.array([down[peaks][peak], across[peaks][peak]])
-        yield frequency
+        yield power[peaks][peak], frequency
         # Near the sampling limit a peak merges with its mirror image, which displaces it.
         if np.abs(frequency).max() > 0.4:
-            yield np.where(np.abs(frequency) > 0.4, 0.5, 0.0)
+            yield power[peaks][peak], np.where(np.abs(frequency) > 0.4, 0.5, 0.0)
 
 
 def _pattern(patch: Patch, frequency: np.ndarray) -> _Pattern | None:
@@ -151,6 +155,8 @@ def _pattern(patch: Patch, frequency: np.ndarray) -> _Pattern | None:
     fitted, pattern = np.ones(len(patch.values), bool), None
     for _ in range(2):
         frequency, offset = _fit_wave(patch.points[fitted], patch.values[fitted], frequency)
+        if not frequency.any():
+            return None
         angle, period = float(np.arctan2(*frequency)), float(1 / np.hypot(*frequency))
         phase = 2 * patch.points @ frequency - offset / np.pi
         wave = (patch.values - patch.values[fitted].mean()) * np.cos(np.pi * phase)
@@ -170,17 +176,20 @@ def _fit_wave(
     """The frequency and phase of the sine that fits best, on a constant level."""
     values = values - values.mean()
 
-    def misfit(unknowns: np.ndarray) -> np.ndarray:
-        turn = 2 * np.pi * points @ unknowns[:2]
-        return unknowns[2] * np.cos(turn) + unknowns[3] * np.sin(turn) + unknowns[4] - values
-
     wave = 2 * np.mean(values * np.exp(2j * np.pi * points @ start))
     # Bars of one pixel are at the sampling limit, where a sine's frequency and size trade freely.
     if np.abs(start).max() == 0.5:
         return start, float(np.angle(wave))
-    best = optimize.leastsq(misfit, [*start, wave.real, wave.imag, 0], ftol=1e-4, full_output=True)
-    unknowns = best[0]
-    return unknowns[:2], float(np.arctan2(unknowns[3], unknowns[2]))
+    # Gauss-Newton, from a start that is already within a small part of the peak's width.
+    frequency, a, b = start, wave.real, wave.imag
+    for _ in range(4):
+        turn = 2 * np.pi * points @ frequency
+        cos, sin = np.cos(turn), np.sin(turn)
+        columns = np.array([*(2 * np.pi * (b * cos - a * sin) * points.T), cos, sin, 0 * cos + 1])
+        normal = np.einsum("in,jn->ij", columns, columns)
+        *step, a, b, _ = np.linalg.lstsq(normal, columns @ values)[0]
+        frequency = frequency + np.clip(step, -0.02, 0.02)
+    return frequency, float(np.arctan2(b, a))
 
 
 def _beside_bars(position: np.ndarray, wave: np.ndarray, across: np.ndarray) -> np.ndarray:

@@ -115,14 +115,15 @@ def measure_edge(result: Restoration, region: ArrayLike) -> Edge:
     step = abs(spectrum[0])
     turned = weights * np.exp(-1j * np.angle(spectrum))[:, None]
     gradients = (turned.real - np.abs(spectrum)[:, None] / step * turned[0].real) / step
-    *errors, step_error = patch.error(np.vstack([gradients, turned[0].real]))
-    if step < _LEAST_EVIDENCE * step_error:
+    # Shading is all but even over a few pixels, and so drops out of a ratio.
+    errors = np.sqrt(patch.errors.local_variance(patch.image(gradients), patch.window))
+    if step < _LEAST_EVIDENCE * patch.error(turned[:1].real)[0]:
         raise MosaicError("No edge stands clear of the noise here: draw the area longer")
     # Noise at right angles to a spectrum adds to its modulus.
     mtf = np.sqrt(np.maximum(np.abs(spectrum) ** 2 - turned.imag**2 @ patch.white, 0)) / step
     slant = abs((math.degrees(angle) + 45) % 90 - 45)
-    half = _half_way(mtf, np.array(errors))
-    return Edge(FREQUENCIES, mtf, np.array(errors), *half, unit_step(angle), slant, width < 1)
+    half = _half_way(mtf, errors)
+    return Edge(FREQUENCIES, mtf, errors, *half, unit_step(angle), slant, width < 1)
 
 
 def _fit_edge(patch: Patch) -> tuple[float, np.ndarray, float]:

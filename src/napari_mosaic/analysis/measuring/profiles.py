@@ -10,7 +10,7 @@ from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.marks import PROFILE, Mark
 from napari_mosaic.restoration import Restoration
 
-# Shading is smooth, so it is interpolated between this many points along the line.
+# Shading is smooth, so it is interpolated between at most this many points along the line.
 _STATIONS = 24
 
 
@@ -91,7 +91,8 @@ def measure_profile(result: Restoration, vertices: ArrayLike, width: float = 1) 
     speckle = weights * errors.speckle[at]
     shared = speckle @ errors.correlation(across[:, None] - across)
     seen = np.flatnonzero(known.any(1))
-    stations = seen[np.unique(np.linspace(0, len(seen) - 1, _STATIONS).astype(int))]
+    count = min(len(seen) // errors.shading.size + 2, _STATIONS)
+    stations = seen[np.unique(np.linspace(0, len(seen) - 1, count).astype(int))]
     shading = errors.shading.relative_variance(centers[stations])
     variance = (weights**2 * errors.white[at] + speckle * shared).sum(1)
     variance += np.interp(distance, distance[stations], shading) * estimate**2

@@ -99,7 +99,7 @@ class Marker:
         self._read()
 
     def _soon(self, *_: Any) -> None:
-        self.bench.painter.later("marks", self._read)
+        self.bench.painter.before_paint("marks", self._read)
 
     def _on_data(self, event: Any) -> None:
         if str(event.action) == "added":

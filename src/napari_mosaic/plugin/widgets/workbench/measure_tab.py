@@ -1,5 +1,6 @@
 """Measuring: shapes on the image become numbers with error bars, live as they are dragged."""
 
+import time
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,7 @@ from napari_mosaic.plugin.widgets.workbench.plots import Figure, line
 from napari_mosaic.plugin.widgets.workbench.pointer import Pointer
 from napari_mosaic.plugin.widgets.workbench.tab import Tab
 from napari_mosaic.plugin.widgets.workbench.text_table import TextTable
+from napari_mosaic.restoration import Restoration
 
 _TOOLS = {
     "region": "Drag a box over a target, for its mean and its contrast.",
@@ -33,6 +35,8 @@ _WELCOME = (
     "since smoothing makes faint things look surer than they are."
 )
 _MOST_WIDTH = 999
+# Work that took less than this is next done on the UI thread.
+_QUICK_SECONDS = 0.08
 
 
 class CurveView:
@@ -69,6 +73,7 @@ class MeasureTab(Tab):
         self.marker = pointer.marker
         self.readouts: list[Readout] = []
         self._known: dict[tuple, Readout] = {}
+        self._quick: Restoration | None = None
         self._owners: list[str] = []
         self.tools = {
             kind: forms.button(kind.capitalize(), tip[:-1], partial(self._draw, kind))
@@ -150,21 +155,27 @@ class MeasureTab(Tab):
             return
         marks, sizes = study.marks, pixel_sizes(study.acquisition, result)
         jobs = [(result, mark, background_of(mark, marks), sizes) for mark in marks]
-        if all(job in self._known for job in jobs) and not self.bench.measurer.busy:
-            self._show([self._known[job] for job in jobs])
-            return
         known = self._known
 
-        def work() -> dict[tuple, Readout]:
+        def work() -> tuple[dict[tuple, Readout], float]:
+            began = time.thread_time()
             # A drag moves one mark, and the others need no measuring again.
-            return {job: known.get(job) or read_mark(*job) for job in jobs}
+            found = {job: known.get(job) or read_mark(*job) for job in jobs}
+            return found, time.thread_time() - began
 
-        def show(found: dict[tuple, Readout]) -> None:
-            self._known = found
+        def show(done: tuple[dict[tuple, Readout], float]) -> None:
+            self._known, seconds = done
+            if self._known.keys() - known.keys():
+                self._quick = result if seconds < _QUICK_SECONDS else None
             if study is self.bench.study:
-                self._show(list(found.values()))
+                self._show(list(self._known.values()))
 
-        self.bench.measurer.request(work, show)
+        # While napari redraws a drag, a thread gets the interpreter only in scraps.
+        at_once = self._quick is result or known.keys() >= set(jobs)
+        if at_once and not self.bench.measurer.busy:
+            show(work())
+        else:
+            self.bench.measurer.request(work, show)
 
     def _show(self, readouts: list[Readout]) -> None:
         self.readouts, rows, self._owners = readouts, [], []

@@ -6,7 +6,8 @@ from typing import Any
 
 from napari.components import ViewerModel
 from psygnal import Signal
-from qtpy.QtCore import QTimer
+from qtpy.QtCore import QObject, Qt, QTimer
+from qtpy.QtCore import Signal as QtSignal
 
 from napari_mosaic.plugin import display
 from napari_mosaic.plugin.layers import available, layer_data, round_layers
@@ -18,6 +19,10 @@ from napari_mosaic.restoration import Round
 _PREVIEW_MS = 120
 # Their own tools show and hide these.
 _AT_ONCE = (Role.KEPT, Role.MASK, Role.MARKS)
+
+
+class _Courier(QObject):
+    posted = QtSignal(object)
 
 
 class Painter:
@@ -37,6 +42,8 @@ class Painter:
         self._timer = QTimer(self.runner.native)
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self._next_task)
+        self._courier = _Courier(self.runner.native)
+        self._courier.posted.connect(self._run_task, Qt.ConnectionType.QueuedConnection)
         self._round: tuple[Study, Round] | None = None
         self._round_timer = QTimer(self.runner.native)
         self._round_timer.setSingleShot(True)
@@ -107,6 +114,11 @@ class Painter:
         if not self._timer.isActive():
             self._timer.start(1)
 
+    def before_paint(self, key: Hashable, task: Callable[[], Any]) -> None:
+        """As `later`, but ahead of the window's next repaint, so that both show in one frame."""
+        self.later(key, task)
+        self._courier.posted.emit(key)
+
     def stop(self) -> None:
         self.runner.abandon()
         self._tasks.clear()
@@ -121,6 +133,10 @@ class Painter:
     def _forget(self, study: Study, role: Role) -> None:
         self._wanted.pop((study, role), None)
         self._tasks.pop((study, role), None)
+
+    def _run_task(self, key: Hashable) -> None:
+        if task := self._tasks.pop(key, None):
+            task()
 
     def _next_task(self) -> None:
         try:
