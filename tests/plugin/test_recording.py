@@ -6,7 +6,7 @@ import tifffile
 from napari.components import ViewerModel
 from qtpy.QtCore import Qt
 
-from napari_mosaic.batch import watch
+from napari_mosaic.batch import stream, watch
 from napari_mosaic.batch.stream import RestoredMosaic
 from napari_mosaic.io.writing import write
 from napari_mosaic.model.tiling import square_tiling
@@ -160,3 +160,20 @@ def test_unlit_pixels_are_marked_and_the_contrast_follows(mosaics):
     np.testing.assert_array_equal(np.isnan(view.layer.data[1]), ~lit)
     np.testing.assert_array_equal(view.movie.frame(1), mosaic.frame(lit.shape))
     assert view.layer.contrast_limits[1] > 5
+
+
+def test_a_channel_is_asked_for_and_doubts_show(
+    widget, qtbot, monkeypatch, tmp_path, mosaics, shots
+):
+    def doubting(*arguments):
+        for mosaic in restore_recording(*arguments):
+            yield replace(mosaic, result=replace(mosaic.result, doubts=("Fog.",) * mosaic.index))
+
+    restore_recording = stream.restore_recording
+    monkeypatch.setattr(stream, "restore_recording", doubting)
+    monkeypatch.setattr(dialogs, "ask_choice", lambda *question: question[2][1])
+    np.save(tmp_path / "run.npy", np.stack([0 * shots[:2], shots[:2]], 2))
+    choose(widget, monkeypatch, tmp_path / "run.npy")
+    press(qtbot, widget.run_button, widget.runner)
+    assert shows(widget.view.movie.frame(1), mosaics[1])
+    assert widget.doubts.value == "Mosaic 1: Fog."

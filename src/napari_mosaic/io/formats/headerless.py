@@ -15,6 +15,8 @@ _LAYOUT = re.compile(
     r"(?P<type>u?int(?:8|16|32|64)|float(?:32|64))(?:,? (?P<order>big|little)-endian)?"
     r"(?:,? offset (?P<offset>\d+))?(?:,? gap (?P<gap>\d+))?"
 )
+# Pixels of a row that are averaged, to see past the noise.
+_RUN = 8
 _HOW = (
     'give its frames\' rows, columns and type as the array, as in "480x640 uint16"; if needed add '
     '"big-endian", "offset N" for bytes before the first frame, and "gap N" for bytes after each'
@@ -36,16 +38,16 @@ def open_frames(path: Path, array: str | None) -> Frames:
         cause = f"its {size:,} bytes are {(size - offset) / stride:,.2f} frames of {array!r}"
         raise UnknownLayout(f"{path}: {cause}: check the layout")
     stack = RawStack(path, (count, rows, columns), stored, offset, stride)
-    if rows != columns and _is_smoother(frame := stack[count // 2], frame.reshape(columns, rows)):
-        cause = f"its frames look like {columns} rows of {rows} columns"
-        raise UnknownLayout(f"{path}: {cause}: give the rows first, as in {columns}x{rows}")
+    if rows != columns and min(rows, columns) >= 2 * _RUN:
+        frames = stack[count // 2 : count // 2 + 1]
+        if 2 * _roughness(frames.reshape(-1, columns, rows)) < _roughness(frames):
+            cause = f"its frames look like {columns} rows of {rows} columns"
+            raise UnknownLayout(f"{path}: {cause}: give the rows first, as in {columns}x{rows}")
     return Frames(stack)
 
 
-def _is_smoother(frame: np.ndarray, other: np.ndarray) -> bool:
-    """Whether the rows of `other` follow on far better. The file's size fits both."""
+def _roughness(frames: np.ndarray) -> float:
+    """How much each row differs from the next. Swapped sides fit the file's size, but shear it."""
     with np.errstate(all="ignore"):
-        own, others = (
-            np.square(np.diff(f.astype(float), axis=0)).sum() / f.size for f in (frame, other)
-        )
-    return bool(min(frame.shape) >= 16 and 2 * others < own)
+        steps = np.diff(frames[..., : frames.shape[-1] // _RUN * _RUN].astype(float), axis=1)
+        return float(np.mean(steps.reshape(-1, _RUN).mean(1) ** 2))

@@ -173,23 +173,24 @@ class RecordingWidget(Panel):
         view = MovieLayer(self.viewer, movie, layer)
         watching = source == WATCH
 
-        def work(meter: Meter) -> AmbiguousArray | None:
+        def work(meter: Meter) -> list[AmbiguousArray]:
             from napari_mosaic.io.recording import read_recording
             from napari_mosaic.plugin.recordings import recording_of
 
             try:
                 if watching:
                     _watch(path, count, array, settings, movie, meter)
-                    return None
+                    return []
                 recording = (
                     recording_of(layer, count, array)
                     if layer
                     else read_recording(path, count, array)
                 )
             except AmbiguousArray as error:
-                return error
+                # In a list: superqt takes an exception that is returned for one that is raised.
+                return [error]
             _restore(recording, settings, movie, meter)
-            return None
+            return []
 
         def refresh() -> None:
             # The last movie stays until there is a new one to show.
@@ -200,8 +201,8 @@ class RecordingWidget(Panel):
             view.refresh(follow=watching and not self.player.playing)
             self._follow()
 
-        def done(ambiguity: AmbiguousArray | None) -> None:
-            if ambiguity and (answer := ask_array(ambiguity, (layer or path).name)):
+        def done(ambiguity: list[AmbiguousArray]) -> None:
+            if ambiguity and (answer := ask_array(ambiguity[0], (layer or path).name)):
                 self._run(answer)
 
         self.runner.cancel_button.text = "Stop" if watching else "Cancel"
