@@ -54,7 +54,7 @@ def difference(first: Run, second: Run) -> np.ndarray:
 
 def describe_difference(first: Run, second: Run, apart: np.ndarray) -> str:
     both = first.result.lit & second.result.lit
-    share = np.count_nonzero(np.abs(apart) > SIGNIFICANT) / max(np.count_nonzero(both), 1)
+    share = np.sum(np.abs(apart) > SIGNIFICANT) / (both.sum() or 1)
     if first.fingerprint != second.fingerprint:
         return (
             f"The unsmoothed images differ by over {SIGNIFICANT:g} σ in {share:.1%} of the pixels; "
@@ -71,8 +71,8 @@ def comparison_table(first: Run, second: Run, marks: Sequence[Mark] = ()) -> lis
     """The doubts of both runs, the same marks measured on both, and what calibration found."""
     runs = first, second
     rows = [Row("Doubts", *("\n".join(run.result.doubts) or "none found" for run in runs))]
-    for pair in zip(*(read_marks(run.result, marks, run.sizes) for run in runs), strict=True):
-        rows += _reading_rows(*pair, first.fingerprint != second.fingerprint)
+    for own, other in zip(*(read_marks(run.result, marks, run.sizes) for run in runs), strict=True):
+        rows += _reading_rows(own, other, first.fingerprint != second.fingerprint)
     ours, others = map(_findings, runs)
     return rows + [Row(label, ours[label], others[label]) for label in ours]
 

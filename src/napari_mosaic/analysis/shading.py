@@ -12,10 +12,12 @@ from scipy.sparse.linalg import splu
 
 from napari_mosaic.analysis.coverage import typical_radius
 from napari_mosaic.model.calibration import NoiseLaw
+from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.restoration import Restoration
 
 _REACH = 3.0  # radii, where a Gaussian's share of W has fallen to 1e-4
 _PARAMETERS = ("row", "col", "radius", "gain")
+_MOST_SHOTS = 20_000  # the factors take about 1 GB for each 10,000
 _HELD = 1e-5  # the spread that stands for "known exactly"
 
 
@@ -24,6 +26,8 @@ class Shading:
 
     def __init__(self, result: Restoration, speckle_area: float) -> None:
         used = np.flatnonzero(result.columns["used"])
+        if len(used) > _MOST_SHOTS:
+            raise MosaicError(f"Error bars can be worked out for up to {_MOST_SHOTS:,} shots")
         self.size = max(1, round(typical_radius(result) / 2))
         count = self.cell_sums(result.lit.astype(np.float32))
         power = self.cell_sums(np.square(result.image * result.lit, dtype=float))
@@ -46,14 +50,19 @@ class Shading:
         hessian = sparse.bsr_array((own, order[:-1], order)).tocsr()
         hessian -= sensitivity.T @ sparse.diags_array(total) @ sensitivity
 
-        layout, precision = _priors(result, used)
-        self._sensitivity = sensitivity @ layout
+        shared, precision = _priors(result, used)
+        self._sensitivity = sensitivity
         self._factors = splu(
-            (layout.T @ hessian @ layout + sparse.diags_array(precision)).tocsc(),
+            (hessian + sparse.diags_array(precision)).tocsc(),
             "MMD_AT_PLUS_A",
             diag_pivot_thresh=0,
             options={"SymmetricMode": True},
         )
+        # The shared unknowns would fill the factors, so they are eliminated apart (Woodbury).
+        pull = precision[:, None] * shared
+        moves = self._factors.solve(pull)
+        information = moves.T @ (hessian @ shared) + np.eye(7) / typical_radius(result) ** 2
+        self._shared = np.linalg.solve(np.linalg.cholesky(information), moves.T)
 
     def cell_sums(self, values: np.ndarray, origin: tuple[int, int] = (0, 0)) -> np.ndarray:
         """Sum the last two axes over the cells that a window at `origin` touches."""
@@ -76,7 +85,8 @@ class Shading:
 
     def _spread(self, gradients: np.ndarray) -> np.ndarray:
         # One at a time: for several, SuperLU wakes BLAS's threads, which takes ten times as long.
-        return np.array([max(np.sum(one * self._factors.solve(one)), 0) for one in gradients.T])
+        own = [max(np.sum(one * self._factors.solve(one)), 0) for one in gradients.T]
+        return own + np.square(np.einsum("si,in->sn", self._shared, gradients)).sum(0)
 
     def _sample_domes(self, result: Restoration, used: np.ndarray) -> tuple[np.ndarray, ...]:
         """For (K, n) cells about each dome: their numbers, whether they are in the field, the
@@ -106,11 +116,10 @@ class Shading:
         return tuple(part.reshape(len(used), -1, *part.shape[3:]) for part in parts)
 
 
-def _priors(result: Restoration, used: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
-    """The map from the unknowns to each dome's parameters, and the unknowns' prior precisions.
+def _priors(result: Restoration, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How seven shared unknowns move the domes' 4K parameters, and those parameters' precisions.
 
-    Beside each dome's own four there are seven that all share: an affine map of the centres, and
-    the mean radius. Those are fitted too, so they are free to a radius.
+    The seven are an affine map of the centres and the mean radius, which the fit finds too.
     """
     found, columns = result.calibration, result.columns
     spreads = [found.sigma_c, found.sigma_c, found.sigma_w, found.sigma_gain]
@@ -124,5 +133,4 @@ def _priors(result: Restoration, used: np.ndarray) -> tuple[sparse.csr_array, np
     shared = np.zeros((len(used), 4, 7))
     shared[:, 0, :3] = shared[:, 1, 3:6] = affine
     shared[:, 2, 6] = 1
-    layout = sparse.hstack([sparse.eye_array(own.size), sparse.csr_array(shared.reshape(-1, 7))])
-    return layout.tocsr(), np.r_[own.ravel(), [typical_radius(result)] * 7] ** -2.0
+    return shared.reshape(-1, 7), own.ravel() ** -2.0

@@ -40,9 +40,10 @@ def pixel_sizes(acquisition: Acquisition, result: Restoration | None) -> tuple[P
     sizes = [PixelSize(1.0, 1.0, PIXELS)]
     angle = pixel_angle(acquisition, result)
     if angle is not None:
-        sizes.append(PixelSize(*(angle / RADIANS[ANGLE]).tolist(), ANGLE))
-        if acquisition.distance:
-            sizes.append(PixelSize(*(angle * acquisition.distance).tolist(), LENGTH))
+        down, across = angle.tolist()
+        sizes.append(PixelSize(down / RADIANS[ANGLE], across / RADIANS[ANGLE], ANGLE))
+        if distance := acquisition.distance:
+            sizes.append(PixelSize(down * distance, across * distance, LENGTH))
     elif acquisition.pixel_size and acquisition.pixel_unit:
         sizes.append(PixelSize(*acquisition.pixel_size, acquisition.pixel_unit))
     return tuple(sizes)

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.cm import ScalarMappable
@@ -62,7 +63,7 @@ def write_picture(
     axes.set_axis_off()
     share, label = scale_bar(acquisition.shape[1], pixel_sizes(acquisition, result)[-1])
     left, low = 20 / width, min(20 / height, 0.3)
-    style = {"color": "white", "transform": axes.transAxes, "clip_on": False}
+    style: dict[str, Any] = {"color": "white", "transform": axes.transAxes, "clip_on": False}
     outline = [withStroke(linewidth=7, foreground="black")]
     axes.plot(
         [left, left + share], [low] * 2, lw=5, solid_capstyle="butt", path_effects=outline, **style

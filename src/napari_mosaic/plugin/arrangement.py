@@ -29,7 +29,7 @@ def bring_to_front(viewer: ViewerModel, study: Study | None) -> None:
 
 
 def apply_units(viewer: ViewerModel, front: Study) -> None:
-    """Give the layers the pixel size of the study in front, and show a scale bar if it has one.
+    """Give the layers the pixel size of the study in front.
 
     napari cannot mix pixels with metres, so hidden studies borrow that size meanwhile. So does
     any other layer that lay on the same pixels, such as a simulation's scene. Call this before a
@@ -52,13 +52,6 @@ def apply_units(viewer: ViewerModel, front: Study) -> None:
                 front.followers.add(layer)
     if not target.same_as(before):
         viewer.reset_view()
-    # Without one common unit, napari's scale bar would show a bare number.
-    physical = "pixel" not in target.units and viewer.layers.units is not None
-    bar = viewer.canvas.overlays.scale_bar
-    if physical or any(study.has_scale_bar for study in _studies(viewer)):
-        bar.visible = physical
-        for study in _studies(viewer):
-            study.has_scale_bar = physical and study is front
 
 
 def name_after_run(viewer: ViewerModel, layer: Layer) -> None:

@@ -54,8 +54,8 @@ class Placement:
         return replace(self, scale=sides, translate=corner, units=units)
 
     def same_as(self, other: "Placement") -> bool:
-        numbers = ((*one.scale, *one.translate) for one in (self, other))
-        return self.units == other.units and np.allclose(*numbers, atol=0)
+        ours, theirs = ((*one.scale, *one.translate) for one in (self, other))
+        return self.units == other.units and np.allclose(ours, theirs, atol=0)
 
     def options(self, ndim: int = 2, axis: ShotAxis = _PLAIN_AXIS) -> dict[str, Any]:
         """The keywords that put a layer of `ndim` axes here."""

@@ -117,7 +117,7 @@ class Study:
         self.parked: set[Role] | None = None
         self.lifted: set[Role] = set()
         self.followers: WeakSet[Layer] = WeakSet()
-        self.one_of_several = self.has_scale_bar = False
+        self.one_of_several = False
         self.drop: tuple[object, tuple[Path, ...]] | None = None
         self.input_files: tuple[Path, ...] = ()
 

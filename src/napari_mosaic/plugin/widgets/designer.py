@@ -1,6 +1,7 @@
 """The Tiling designer: plan a scan over any image, and see what it will light."""
 
 from contextlib import ExitStack
+from dataclasses import asdict
 from typing import Any
 
 import napari
@@ -272,9 +273,8 @@ class DesignerWidget(Panel):
         marks = marks_in(shapes, self.image.value) if isinstance(shapes, Shapes) else []
         region = tuple(mark for mark in marks if mark and mark.kind != PROFILE)
         beam = study.result.calibration.beam if study and study.result else None
-        if region or beam:
-            return ShapedPlan(*values, region, beam)
-        return TilingPlan(*values)
+        plan = TilingPlan(*values)
+        return ShapedPlan(**asdict(plan), region=region, beam=beam) if region or beam else plan
 
     def _show_figures(self, plan: TilingPlan) -> None:
         (row, col), least = plan.darkest

@@ -77,7 +77,7 @@ class CompareTab(Tab):
         if shown is None or shown[2] is not other:
             self.summary.value = "Comparing…"
             self.table.show_rows((), [])
-        marks = study.marks
+        marks, name = study.marks, other.name
 
         def work() -> tuple[str, list[Row]]:
             own = study.run()
@@ -90,7 +90,7 @@ class CompareTab(Tab):
         def show(found: tuple[str, list[Row]]) -> None:
             if self.bench.study is study and study.kept is other:
                 self.summary.value = found[0]
-                self.table.show_rows(("", "This one", other.name, "Apart"), found[1])
+                self.table.show_rows(("", "This one", name, "Apart"), found[1])
 
         self.bench.measurer.request(work, show)
 

@@ -30,7 +30,7 @@ class Pointer:
 
     def __init__(self, panel: Panel, bench: Bench) -> None:
         self.viewer, self.bench = panel.viewer, bench
-        self._highlighting = False
+        self._highlighting = self._physical = False
         self._on_close = panel.on_close
         self._watched = panel.on_close.enter_context(ExitStack())
         layers = self.viewer.layers.events
@@ -94,7 +94,15 @@ class Pointer:
             for event, callback in hooks:
                 event.connect(callback)
                 self._watched.callback(event.disconnect, callback)
+        self._show_scale_bar()
         self.layers_changed.emit()
+
+    def _show_scale_bar(self) -> None:
+        """While there is one physical unit; among mixed ones it would show a bare number."""
+        units = self.viewer.layers.units if self.bench.study else None
+        physical = units is not None and str(units[-1]) != "pixel"
+        if physical != self._physical:
+            self.viewer.canvas.overlays.scale_bar.visible = self._physical = physical
 
     def _share_contrast(self, event: Any) -> None:
         """Images of the scene are shown alike, whichever of them is adjusted."""
