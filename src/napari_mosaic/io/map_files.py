@@ -7,14 +7,17 @@ import numpy as np
 
 from napari_mosaic.analysis.coverage import beam_image
 from napari_mosaic.analysis.units import in_physical_units
-from napari_mosaic.io.estimates import write_estimate
+from napari_mosaic.io.exports import write_image
+from napari_mosaic.io.guard import protect_inputs
+from napari_mosaic.io.raw_frames import protect_frames
+from napari_mosaic.io.reading import input_files
 from napari_mosaic.io.sources import PathLike
-from napari_mosaic.io.writing import check_output
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
 
 MAPS: dict[str, Callable[[Restoration], np.ndarray]] = {
-    "unsmoothed": lambda result: result.unsmoothed,
+    # Other programs measure on this one, so it holds nothing that is only filled in.
+    "unsmoothed": lambda result: np.where(result.lit, result.unsmoothed, np.nan),
     "uncertainty": lambda result: result.uncertainty,
     "beam": beam_image,
 }
@@ -27,14 +30,7 @@ def write_map(
     result: Restoration,
     inputs: Iterable[PathLike] = (),
 ) -> None:
-    """Write one of `MAPS` as float32, with its pixel size.
-
-    The unsmoothed image is there to be measured, so the mask of its lit pixels goes beside it.
-    """
-    inputs = list(inputs)
-    check_output(path, acquisition, inputs)
-    image = MAPS[name](result)
-    lit = result.lit if name == "unsmoothed" else np.ones(image.shape, bool)
-    write_estimate(
-        path, [(image, lit)], image.shape, in_physical_units(acquisition, result), inputs
-    )
+    """Write one of `MAPS` as float32, with its pixel size."""
+    protect_inputs(path, [*inputs, *input_files(acquisition)])
+    protect_frames(path)
+    write_image(path, MAPS[name](result), in_physical_units(acquisition, result))

@@ -9,15 +9,7 @@ from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.errors import MosaicError, refusal
 from napari_mosaic.model.limits import MAX_FIELD_SIDE, check_field, check_stack
 from napari_mosaic.model.marks import Mark
-
-# Wide enough for any instrument, and narrow enough to catch µrad or nm given for the SI unit.
-OPTICS_RANGES = {
-    "pixel_angle": (1e-9, 0.1, "radians"),
-    "distance": (1e-3, 1e9, "metres"),
-    "wavelength": (1e-8, 1e-3, "metres"),
-    "divergence": (1e-7, 0.5, "radians"),
-    "scanner_jitter": (0, 0.1, "radians"),
-}
+from napari_mosaic.model.optics_units import OPTICS
 
 
 def overlap(origin: Any, size: Any, shape: Any) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
@@ -269,11 +261,11 @@ class Acquisition:
         psf = self._numbers("psf")
         if psf is not None and (psf.ndim != 2 or psf.sum() <= 0):
             raise self.refusal("the point-spread function must be a 2-D image with a positive sum")
-        for name, (low, high, unit) in OPTICS_RANGES.items():
-            value = self._numbers(name, ())
+        for field, (name, unit, _, low, high) in OPTICS.items():
+            value = self._numbers(field, ())
             if value is not None and not low <= value <= high:
-                name = name.replace("_", " ")
-                raise self.refusal(f"{name} must be from {low:g} to {high:g} {unit}, not {value:g}")
+                span = f"{low:g} to {high:g} {'radians' if 'rad' in unit else 'metres'}"
+                raise self.refusal(f"the {name} must be from {span}, not {value:g}")
 
     def _check_labels(self) -> None:
         self._set("shot_names", tuple(map(str, self.shot_names)))

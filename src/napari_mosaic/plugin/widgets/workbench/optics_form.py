@@ -4,32 +4,29 @@ from contextlib import suppress
 from functools import partial
 
 from napari_mosaic.analysis.turbulence import describe_turbulence
-from napari_mosaic.model.acquisition import OPTICS_RANGES
+from napari_mosaic.model.optics_units import OPTICS
 from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.memory import recall, store
 from napari_mosaic.plugin.widgets.workbench.bench import Bench
 
-# Each field of Acquisition: its label, its tooltip, the box's unit in SI, and its step.
+# Each field of Acquisition: its label, its tooltip and its step.
 _FIELDS = {
     "pixel_angle": (
-        "Pixel angle (µrad)",
+        "Pixel angle",
         "What one pixel spans: its pitch over the focal length.\n"
         "A shot table in mrad gives it too, if its angles are those of the beam",
-        1e-6,
         0.001,
     ),
-    "distance": ("Range (m)", "The distance to the scene, for lengths in metres", 1, 0.01),
-    "wavelength": ("Wavelength (µm)", "Of the laser", 1e-6, 0.001),
+    "distance": ("Range", "The distance to the scene, for lengths in metres", 0.01),
+    "wavelength": ("Wavelength", "Of the laser", 0.001),
     "divergence": (
-        "1/e² half-angle (mrad)",
+        "1/e² half-angle",
         "The beam's far-field divergence, at 1/e² of its peak intensity",
-        1e-3,
         0.001,
     ),
     "scanner_jitter": (
-        "Scanner jitter (µrad)",
+        "Scanner jitter",
         "The scanner's own pointing error, rms per axis. Without it, Cn² is an upper bound",
-        1e-6,
         0.01,
     ),
 }
@@ -42,10 +39,10 @@ class OpticsForm:
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
         self.boxes = {}
-        for name, (label, tooltip, unit, step) in _FIELDS.items():
-            low, high, _ = OPTICS_RANGES[name]
-            unset = 0 if low else -step
-            box = forms.number(label, tooltip, unset, unset, high / unit, step, "not known")
+        for name, (label, tooltip, step) in _FIELDS.items():
+            _, unit, size, low, high = OPTICS[name]
+            unset, label = 0 if low else -step, f"{label} ({unit})"
+            box = forms.number(label, tooltip, unset, unset, high / size, step, "not known")
             box.native.setKeyboardTracking(False)
             box.changed.connect(partial(self._enter, name))
             self.boxes[name] = box
@@ -68,18 +65,16 @@ class OpticsForm:
         for name, box in self.boxes.items():
             value = getattr(study.acquisition, name) if study else None
             with box.changed.blocked():
-                box.value = box.min if value is None else min(value / _FIELDS[name][2], box.max)
+                box.value = box.min if value is None else min(value / OPTICS[name].size, box.max)
         restored = study and study.result
         self.cn2.value = (
             describe_turbulence(study.acquisition, restored) if study and restored else ""
         )
 
     def _enter(self, name: str, value: float) -> None:
-        low, high, _ = OPTICS_RANGES[name]
+        *_, size, low, high = OPTICS[name]
         known = value > self.boxes[name].min
-        self.bench.annotate(
-            **{name: min(max(value * _FIELDS[name][2], low), high) if known else None}
-        )
+        self.bench.annotate(**{name: min(max(value * size, low), high) if known else None})
         if study := self.bench.study:
             store(_LAST, {name: getattr(study.acquisition, name) for name in _FIELDS})
 
