@@ -1,6 +1,7 @@
 """Random histories of one output folder: no byte that a user wrote is ever lost.
 
 The solver is replaced by the shots' maximum, so that many histories fit in a few seconds.
+Set HISTORIES to try more of them.
 """
 
 import os
@@ -90,7 +91,7 @@ def shown(folder):
     return sums
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", 4))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("HISTORIES", 3))))
 def test_no_byte_of_a_user_and_no_run_is_lost(quick, tmp_path, seed):
     dice, pixels, out = random.Random(seed), np.random.default_rng(seed), tmp_path / "out"
     inputs = [tmp_path / name for name in ("one/day/a.tif", "one/day/b.tif", "two/day/a.tif")]

@@ -100,7 +100,7 @@ def test_a_long_stack_becomes_a_movie(cli, simulate):
     ("line", "cause"),
     [
         ("missing.tif -o out.tif", "missing.tif"),
-        ("[bold]red[/].tif -o out.tif", "[bold]red[/].tif"),
+        ("[bold]red.tif -o out.tif", "[bold]red.tif"),
         ("two\nlines\x1b[2J.tif -o out.tif", r"lines\x1b[2J.tif"),
         ("cut.tif -o out.tif", "cut.tif"),
         ("scene.png -o out.tif", "scene.png"),

@@ -45,7 +45,7 @@ def test_a_master_file_joins_the_files_beside_it(master, frames):
     for source in (master, master.parent, files):
         np.testing.assert_array_equal(read(source).shots, frames)
         assert sorted(input_files(read(source))) == files
-    assert group_paths(files) == [[master]]
+    assert group_paths(files) == [files]
     files[1].unlink()
     with pytest.raises(MosaicError, match=r"run_data_000002\.h5 is not in its folder"):
         read(master)
@@ -152,7 +152,9 @@ def test_a_headerless_file_needs_its_layout(tmp_path):
 
 def test_a_blob_beside_the_frames_is_skipped(folder, frames):
     (folder / "settings.bin").write_bytes(bytes(99))
-    np.testing.assert_array_equal(read(folder).shots, frames)
+    for source in (folder, list(folder.iterdir())):
+        np.testing.assert_array_equal(read(source).shots, frames)
+        assert "settings.bin: it has no header" in read(source).notes[0]
 
 
 def appended(path, frames):

@@ -76,6 +76,8 @@ def test_each_file_of_a_folder_may_hold_channels(tmp_path):
 
 
 def test_an_array_and_its_channel_are_asked_in_turn(tmp_path):
+    np.savez(tmp_path / "named.npz", **{"channel 0": SHOTS // 2, "channel 1": SHOTS})
+    np.testing.assert_array_equal(read(tmp_path / "named.npz", "channel 1").shots, SHOTS)
     np.savez(tmp_path / "run.npz", first=TWO // 2, second=TWO)
     with pytest.raises(AmbiguousArray) as caught:
         read(tmp_path / "run.npz", "second")
@@ -203,3 +205,4 @@ def test_names_may_tell_channels_and_runs_apart(tmp_path):
         with pytest.raises(AmbiguousArray) as caught:
             read(path)
         np.testing.assert_array_equal(read(path, caught.value.candidates[1]).shots, SHOTS)
+    assert len(read(tmp_path / "b.h5", "run*/frame*")) == 12

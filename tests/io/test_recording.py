@@ -78,3 +78,17 @@ def test_a_damaged_file_spoils_only_its_own_mosaic(tmp_path, mosaics):
     check(recording[::2], mosaics[::2])
     with pytest.raises(MosaicError, match=r"m1\.tif.*truncated"):
         recording[1].frame(0)
+
+
+@pytest.mark.parametrize("with_table", [False, True])
+def test_a_missing_frame_spoils_only_its_own_mosaic(tmp_path, mosaics, with_table):
+    for number, frame in enumerate(np.concatenate(mosaics)):
+        if number != 7:
+            tifffile.imwrite(tmp_path / f"f{number}.tif", frame)
+    if with_table:
+        energies(tmp_path / "shots.csv", range(1, 6))
+    recording = read_recording(tmp_path, None if with_table else 5)
+    check(recording[::2], mosaics[::2])
+    assert recording[2].shot_names[0] == "f10.tif"
+    with pytest.raises(MosaicError, match="skips one of its frames"):
+        recording[1].frame(2)

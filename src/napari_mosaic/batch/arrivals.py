@@ -1,6 +1,5 @@
 """Which of a watched folder's files make one mosaic. Only their names are looked at."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -8,8 +7,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from napari_mosaic.io.names import counter, counting_step, family, natural_key, plain_role, role
-from napari_mosaic.io.sources import run_stem, stem
+from napari_mosaic.io.names import family, natural_key, plain_role, role
+from napari_mosaic.io.numbering import counter, counting_step, places
+from napari_mosaic.io.sources import master_stem, run_stem, stem
 from napari_mosaic.io.suffixes import FORMATS
 
 
@@ -69,7 +69,7 @@ def _stacks(files: list[_Name]) -> list[Group]:
     runs = defaultdict(list)
     stems = {file.stem for file in files}
     for file in files:
-        master = re.sub(r"_data_\d+$", "_master", file.stem)
+        master = master_stem(file.stem)
         runs[master if master in stems and master != file.stem else file.run, file.suffix].append(
             file
         )
@@ -80,35 +80,13 @@ def _stacks(files: list[_Name]) -> list[Group]:
 
 
 def _cut(files: list[_Name], series: str, length: int) -> Iterator[Group]:
-    """Frames in mosaics of `length`. A number that is skipped keeps its place."""
-    step = counting_step([file.counter for file in files])
-    places: dict[int, _Name] = {}
-    place, before, stretch = 0, None, 0
-    for file, ahead in zip(files, _run_lengths(files, step), strict=True):
-        if before and step and before.counter[0] == file.counter[0]:
-            skipped = max(0, (file.counter[1] - before.counter[1]) // step - 1)
-            # A counter that ran on between two mosaics has lost no frame.
-            between = place % length == ahead % length == 0 and 2 * skipped >= length
-            place += 0 if between else skipped
-            stretch += 1
-        else:
-            # In "m3_s17", the first number counts mosaics; in "row3_col7" it does not.
-            place += -place % length if step and 2 * stretch > length else 0
-            stretch = 1
-        places[place], place, before = file, place + 1, file
-    for _, mosaic in groupby(places, lambda place: place // length):
+    """Frames in mosaics of `length`."""
+    counters = [file.counter for file in files]
+    placed, step = dict(zip(places(counters, length), files, strict=True)), counting_step(counters)
+    end = max(placed)
+    for _, mosaic in groupby(placed, lambda place: place // length):
         own = list(mosaic)
-        start, first = own[0] - own[0] % length, places[own[0]].counter[1]
-        empty = [at for at in range(start, min(start + length, place)) if at not in places]
+        start, first = own[0] - own[0] % length, placed[own[0]].counter[1]
+        empty = [at for at in range(start, min(start + length, end)) if at not in placed]
         missing = tuple(first + (at - own[0]) * (step or 1) for at in empty)
-        yield Group(tuple(places[at].name for at in own), series, missing)
-
-
-def _run_lengths(files: list[_Name], step: int | None) -> list[int]:
-    """For each file, how many follow on from it without a gap."""
-    lengths = [1] * len(files)
-    for k in reversed(range(len(files) - 1)):
-        pattern, number = files[k].counter
-        if files[k + 1].counter == (pattern, number + (step or 0)):
-            lengths[k] += lengths[k + 1]
-    return lengths
+        yield Group(tuple(placed[at].name for at in own), series, missing)

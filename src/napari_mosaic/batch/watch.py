@@ -22,11 +22,12 @@ from napari_mosaic.batch.recipe import EXTRAS, Recipe
 from napari_mosaic.batch.stream import Equip, Pending, RestoredMosaic, in_memory, restore_stream
 from napari_mosaic.io import sources
 from napari_mosaic.io.errors import AmbiguousArray, NoImage, listed
-from napari_mosaic.io.names import counter, counting_step, is_numbered, plain_role
+from napari_mosaic.io.names import is_numbered, plain_role
+from napari_mosaic.io.numbering import counter, counting_step
 from napari_mosaic.io.reading import acquisition_of, gather_run, input_files, is_mosaic, read
 from napari_mosaic.io.series import Opened
 from napari_mosaic.io.stack import ArrayStack
-from napari_mosaic.io.suffixes import FORMATS, FRAME_SUFFIXES, MOSAIC_SUFFIX, TABLE_SUFFIXES
+from napari_mosaic.io.suffixes import FRAME_SUFFIXES, MOSAIC_SUFFIX, TABLE_SUFFIXES
 from napari_mosaic.io.writers import is_being_written
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
@@ -94,13 +95,9 @@ def watch(
 
 def check_unambiguous(folder: Path, array: str | None) -> None:
     """Raise now what the folder's first file leaves open, while the user can still be asked."""
-    files = sorted(filter(sources.is_data_file, sources.entries(folder)), key=_is_headerless)
+    files = sorted(filter(sources.is_data_file, sources.entries(folder)), key=sources.is_headerless)
     if files and isinstance(error := Opened(array).attempt(files[0]), AmbiguousArray):
         raise error
-
-
-def _is_headerless(path: Path) -> bool:
-    return FORMATS.get(path.suffix.lower()) == "headerless"
 
 
 class Arrival(NamedTuple):
@@ -215,7 +212,7 @@ class Watcher:
             return False
         if suffix == MOSAIC_SUFFIX:
             return self.count is None
-        if _is_headerless(path) and self.recipe.array is None:
+        if sources.is_headerless(path) and self.recipe.array is None:
             self.tell(f"Skipped {name}: to read it, give its layout as the array.")
             return False
         return suffix in FRAME_SUFFIXES and not sources.is_export(path)

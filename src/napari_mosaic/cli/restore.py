@@ -87,7 +87,7 @@ def restore(
     if len(paths) == 2 and len(tables) == 1 and not (to_folder or recipe.table):
         paths.remove(tables[0])
         recipe = replace(recipe, table=tables[0].absolute())
-    sources = _acquisitions(paths)
+    sources = _acquisitions(paths, recipe.array)
     if to_folder:
         summaries = _campaign(
             sources, target, recipe, options.suffix(kind), scheduler, workers, redo
@@ -116,11 +116,14 @@ def _expand(inputs: list[str]) -> list[Path]:
     return list(dict.fromkeys(paths))
 
 
-def _acquisitions(paths: list[Path]) -> list[Path]:
+def _acquisitions(paths: list[Path], array: str | None) -> list[Path]:
     """Leave out what a pattern such as runs/* brings along with the acquisitions."""
     if len(paths) == 1:
         return paths
     from napari_mosaic.io import sources
+
+    stems = set(map(sources.stem, paths))
+    all_headerless = all(map(sources.is_headerless, filter(sources.is_data_file, paths)))
 
     def accompanies(path: Path) -> bool:
         return path.is_file() and (
@@ -129,6 +132,8 @@ def _acquisitions(paths: list[Path]) -> list[Path]:
             or sources.is_hidden(path)
             or plain_role(sources.stem(path)) is not None
             or sources.is_export(path)
+            or sources.has_master(path, stems)
+            or (sources.is_headerless(path) and array is None and not all_headerless)
         )
 
     runs = [path for path in paths if not accompanies(path)]
@@ -141,11 +146,11 @@ def _acquisitions(paths: list[Path]) -> list[Path]:
         is_used = sources.is_table(path) and (
             (path.parent, stem) in names or stem == sources.FOLDER_TABLE
         )
-        if path not in kept and not is_used:
-            role = plain_role(stem)
-            notify(
-                f"Skipped {path}: " + (f"to use it, add --{role}" if role else "it holds no shots")
-            )
+        if path not in kept and not (is_used or sources.has_master(path, stems)):
+            remedy = plain_role(stem) or ("table" if sources.is_table(path) else "")
+            remedy = remedy or ("array" if sources.is_headerless(path) else "")
+            reason = f"to use it, add --{remedy}" if remedy else "it holds no shots"
+            notify(f"Skipped {path}: {reason}")
     return runs
 
 

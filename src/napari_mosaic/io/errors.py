@@ -72,7 +72,7 @@ def _is_in_use(error: Exception) -> bool:
     return (
         isinstance(error, BlockingIOError)
         or getattr(error, "winerror", None) in (32, 33)
-        or any(words in str(error) for words in ("unable to lock file", "already open for write"))
+        or any(words in str(error) for words in ("unable to lock file", "already open for"))
     )
 
 

@@ -1,16 +1,13 @@
 """What the name of a file or an array says about it."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Iterable
 from typing import Literal
 
 Role = Literal["dark", "flat"]
 
 _ROLES: dict[Role, str] = {"dark": "darks?|backgrounds?|bg", "flat": "flats?"}
 _QUALIFIERS = "(?:master|mean|avg|average|frame|field|image|current|[mun]?s)*"
-_LAST_NUMBER = re.compile(r"(.*?)(\d{1,18})(\D*)", re.DOTALL)
 
 
 def natural_key(name: object) -> tuple[list[str | int], str]:
@@ -27,34 +24,6 @@ def family(name: str) -> str:
 
 def is_numbered(name: str) -> bool:
     return any(letter.isdigit() for letter in name)
-
-
-def counter(name: str) -> tuple[str, int]:
-    """A name with * for its last number, and that number: ("shot*", 7) for "shot007"."""
-    match = _LAST_NUMBER.fullmatch(name)
-    return (f"{match[1]}*{match[3]}", int(match[2])) if match else (name, 0)
-
-
-def counting_step(counters: Sequence[tuple[str, int]]) -> int | None:
-    """By how much sorted names count up; None if their numbers are no count, but times."""
-    steps = Counter(b[1] - a[1] for a, b in pairwise(counters) if a[0] == b[0] and b[1] > a[1])
-    if not steps:
-        return None
-    step = min(steps)
-    count = steps[step]
-    regular = count >= 0.5 * steps.total() and not any(other % step for other in steps)
-    return step if regular else None
-
-
-def gaps(names: Sequence[str]) -> list[str]:
-    """The numbers that a sorted series of names skips, as "17" or "20 to 23"."""
-    counters = [counter(name) for name in names]
-    step = counting_step(counters)
-    return [
-        str(a + step) if b == a + 2 * step else f"{a + step} to {b - step}"
-        for (series, a), (following, b) in pairwise(counters)
-        if step and series == following and b > a + step
-    ]
 
 
 def channel_in(name: str) -> str:

@@ -3,14 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 
+from napari_mosaic.io.formats.frames import Frames
+from napari_mosaic.io.numbering import counter, places
 from napari_mosaic.io.reading import acquisition_of, gather_run, is_mosaic, read
 from napari_mosaic.io.run import Run
 from napari_mosaic.io.sources import PathLike, Source, as_paths
-from napari_mosaic.io.stack import LazyStack, PickedStack
+from napari_mosaic.io.stack import JoinedStack, LazyStack, PickedStack, UnreadableStack
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError, refusal
 
@@ -86,7 +89,11 @@ def _recording_of(run: Run, shots_per_mosaic: int | None) -> Recording:
     if table and run.frames.cut_short and table.length > len(stack):
         table = run.table = table.pick(np.arange(len(stack)))
     length = run.frames.mosaic_length if shots_per_mosaic is None else shots_per_mosaic
-    if table is None or table.length == len(stack):
+    if table and table.length == len(stack):
+        return cut_recording(acquisition_of(run, stack), length)
+    run.frames = _with_gaps(run, shots_per_mosaic or (table.length if table else length))
+    stack = run.frames.stack
+    if table is None:
         return cut_recording(acquisition_of(run, stack), length)
     if shots_per_mosaic is None and (run.frames.cut_short or len(stack) % table.length == 0):
         length = table.length
@@ -103,6 +110,23 @@ def _recording_of(run: Run, shots_per_mosaic: int | None) -> Recording:
     first = acquisition_of(run, PickedStack(stack, np.arange(table.length)))
     names = {"shot_names": run.frames.names} if run.frames.names else {}
     return Recording(stack, _noting_rest(first, len(stack)), names)
+
+
+def _with_gaps(run: Run, length: int | None) -> Frames:
+    """A frame whose file is missing keeps its place, so that it spoils only its own mosaic."""
+    frames, names = run.frames, run.frames.names
+    if not (names and len(set(names)) == len(names) and length and length > 0):
+        return frames
+    slots = places([counter(Path(name).stem) for name in names], length)
+    if not len(names) <= slots[-1] < 2 * len(names):
+        return frames
+    numbers = np.full(slots[-1] + 1, len(names))
+    numbers[slots] = range(len(names))
+    absent = UnreadableStack(frames.stack, f"{run.source}: the numbering skips one of its frames")
+    stack = PickedStack(JoinedStack([frames.stack, absent]), numbers)
+    return replace(
+        frames, stack=stack, names=tuple(np.array([*names, "missing"])[numbers].tolist())
+    )
 
 
 def cut_recording(acquisition: Acquisition, shots_per_mosaic: int | None) -> Recording:

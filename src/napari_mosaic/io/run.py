@@ -139,6 +139,10 @@ class _Gathering:
             inner = [p.name for p in self.seen if p.is_dir() or p.suffix.lower() == MOSAIC_SUFFIX]
             hint = f"; open one of {listed(inner)} inside it" if inner else ""
             raise file_error(self.folder, f"the folder holds no frames{hint}")
+        # Beside frames that can be read, a headerless file holds a camera's settings.
+        readable = [path for path in plain if not sources.is_headerless(path)]
+        if self.opened.array is None and sum(map(self.opened.count, readable)) > 1:
+            plain = readable
         shots = plain if self.named else series.main_series(plain, self.opened)
         if self.opened.recording:
             # Only the last file can be cut short without moving the mosaics that follow.

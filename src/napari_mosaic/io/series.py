@@ -6,34 +6,23 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
-from napari_mosaic.io.errors import NoImage, UnknownLayout, file_error, listed
+from napari_mosaic.io.errors import NoImage, file_error, listed
 from napari_mosaic.io.formats.axes import ALL_CHANNELS, MOST_CHANNELS, split_channel, which_channel
 from napari_mosaic.io.formats.frames import ALL_SERIES, Frames, open_frames, salvage_frames
 from napari_mosaic.io.names import (
     Role,
     channel_in,
     family,
-    gaps,
     is_numbered,
     natural_key,
     plain_role,
     role,
 )
+from napari_mosaic.io.numbering import gaps
 from napari_mosaic.io.sources import run_stem, stem
-from napari_mosaic.io.stack import JoinedStack, LazyStack
+from napari_mosaic.io.stack import JoinedStack, LazyStack, UnreadableStack
 from napari_mosaic.io.suffixes import FORMATS
 from napari_mosaic.model.errors import MosaicError
-
-
-class _Unreadable(LazyStack):
-    def __init__(self, like: LazyStack, message: str) -> None:
-        super().__init__(like.shape, like.dtype)
-        self.message = message
-
-    def fill(self, indices: np.ndarray, out: np.ndarray) -> None:
-        raise MosaicError(self.message)
 
 
 @dataclass
@@ -88,7 +77,7 @@ class Opened:
         frames = self.attempt(path)
         if isinstance(frames, Frames):
             return len(frames.stack)
-        return 0 if isinstance(frames, NoImage | UnknownLayout) else 2
+        return 0 if isinstance(frames, NoImage) else 2
 
     def kind(self, path: Path) -> tuple | None:
         frames = self.attempt(path)
@@ -101,7 +90,9 @@ class Opened:
             return
         for path in files:
             if isinstance(error := self.attempt(path), MosaicError):
-                self._files[path] = replace(sound[0], stack=_Unreadable(sound[0].stack, str(error)))
+                self._files[path] = replace(
+                    sound[0], stack=UnreadableStack(sound[0].stack, str(error))
+                )
 
     def is_export(self, path: Path) -> bool:
         frames = self.attempt(path)

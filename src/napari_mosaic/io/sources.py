@@ -4,8 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 
 from napari_mosaic.io.errors import file_error, reading
@@ -47,6 +46,19 @@ def continuation(path: Path) -> Path | None:
     names = (path.name.replace(stem(path), stem(path) + ending, 1) for ending in ("_X2", "_1"))
     files = (file for file in map(path.with_name, names) if run_stem(file) == stem(path))
     return next(filter(Path.exists, files), None)
+
+
+def master_stem(name: str) -> str:
+    """The master file that a detector's numbered data files would have."""
+    return re.sub(r"_data_\d+$", "_master", name)
+
+
+def has_master(path: Path, stems: Container[str]) -> bool:
+    return (master := master_stem(stem(path))) != stem(path) and master in stems
+
+
+def is_headerless(path: Path) -> bool:
+    return FORMATS.get(path.suffix.lower()) == "headerless"
 
 
 def is_hidden(path: Path) -> bool:
@@ -180,7 +192,9 @@ def _with_lone_tables(groups: list[list[Path]]) -> list[list[Path]]:
 def _group_neighbours(files: list[Path]) -> list[list[Path]]:
     data = [path for path in files if path.suffix.lower() in FORMATS and not is_hidden(path)]
     shared = [path for path in data if plain_role(stem(path))]
-    data = [path for path in data if not plain_role(stem(path))]
+    # A master file speaks for its data files.
+    stems = {stem(path) for path in data}
+    data = [path for path in data if not (plain_role(stem(path)) or has_master(path, stems))]
     tables = [path for path in files if is_table(path) and not is_hidden(path)]
     if not data:
         return [[table, *shared] for table in tables] or [files]
@@ -193,14 +207,6 @@ def _group_neighbours(files: list[Path]) -> list[list[Path]]:
         runs[_run_name(path) if kinds[kind] else None].append(path)
     if len(runs) == 1:
         return [files]
-    # A master file speaks for the files that it links to.
-    masters = [
-        path for path in data if FORMATS[path.suffix.lower()] == "hdf5" and "master" in path.name
-    ]
-    for master in masters:
-        with suppress(MosaicError):
-            for path in open_frames(master).linked:
-                runs.pop(_run_name(path), None)
     owners = {_folded_stem(path): run for run, members in runs.items() for path in members}
     for table in tables:
         owner = owners.get(_folded_stem(table))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from napari_mosaic.model.blocks import blocks
+from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.limits import check_memory
 
 
@@ -111,6 +112,17 @@ class JoinedStack(LazyStack):
                 part.fill(own, out[start:stop])
             else:
                 out[start:stop] = part[own]
+
+
+class UnreadableStack(LazyStack):
+    """Keeps the place of frames that are damaged or missing, and says why when they are read."""
+
+    def __init__(self, like: LazyStack, message: str) -> None:
+        super().__init__(like.shape, like.dtype)
+        self.message = message
+
+    def fill(self, indices: np.ndarray, out: np.ndarray) -> None:
+        raise MosaicError(self.message)
 
 
 def runs(values: np.ndarray, step: int) -> Iterator[tuple[int, int]]:

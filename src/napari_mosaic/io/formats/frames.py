@@ -77,11 +77,17 @@ def open_frames(path: Path, array: str | None = None) -> Frames:
     if path.suffix.lower() not in FORMATS:
         raise unknown_type(path)
     reader = importlib.import_module(f"{__package__}.{FORMATS[path.suffix.lower()]}")
-    array, channel = split_channel(array)
-    try:
+
+    def attempt(name: str | None, channel: str | None) -> Frames:
         with reading(path):
-            return arrange(path, reader.open_frames(path, array), array, channel)
-    except MosaicError:
+            return arrange(path, reader.open_frames(path, name), name, channel)
+
+    try:
+        return attempt(*split_channel(array))
+    except MosaicError as error:
+        # An array may itself be named "channel 1".
+        if array in getattr(error, "candidates", ()):
+            return attempt(array, None)
         _refuse_other_kinds(path)
         raise
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -123,17 +123,16 @@ def _candidates(variables: dict[str, Variable]) -> list[str]:
 
 def _merge_series(path: Path, variables: dict[str, Variable]) -> dict[str, Variable]:
     """Make one stack, "frame_*", of the single images "frame_1", "frame_2" and so on."""
-    series, many = defaultdict(list), Counter[str]()
-    for (group, _), count in Counter(
-        (name.rpartition("/")[0], _starred(name.rpartition("/")[2])) for name in variables
-    ).items():
-        many[group] = max(many[group], count)
+    series, by_group = defaultdict(list), defaultdict(list)
     for name in sorted(variables, key=natural_key):
         is_image = variables[name].count == 1 and min(variables[name].shape[-2:]) > 1
         group, slash, own = name.rpartition("/")
-        # Groups that each hold many images are separate runs, and channels are separate too.
-        pattern = group + slash + _starred(own) if many[group] > MOST_CHANNELS else _starred(name)
-        series[pattern if is_image else name].append(name)
+        series[_starred(name) if is_image else name].append(name)
+        by_group[group + slash + _starred(own)] += [name] * is_image
+    # Groups that each hold many images may be separate runs, so each is offered too.
+    for pattern, names in by_group.items():
+        if len(names) > MOST_CHANNELS and len(series[_starred(pattern)]) > len(names):
+            series[pattern] = names
     merged = {}
     for pattern, names in series.items():
         if len(names) == 1:
