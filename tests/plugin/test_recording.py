@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tifffile
 from napari.components import ViewerModel
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QCoreApplication, QEvent, Qt
 
 from napari_mosaic.batch import stream, watch
 from napari_mosaic.batch.stream import RestoredMosaic
@@ -43,6 +43,9 @@ def widget(qtbot, monkeypatch):
     widget.method.value = "tv"
     yield widget
     widget.on_close.close()
+    # Left to the garbage collector, it could be destroyed on a worker's thread, which crashes Qt.
+    widget.native.deleteLater()
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
 
 def press(qtbot, button, runner=None):

@@ -147,8 +147,8 @@ def _acquisitions(paths: list[Path], array: str | None) -> list[Path]:
             (path.parent, stem) in names or stem == sources.FOLDER_TABLE
         )
         if path not in kept and not (is_used or sources.has_master(path, stems)):
-            remedy = plain_role(stem) or ("table" if sources.is_table(path) else "")
-            remedy = remedy or ("array" if sources.is_headerless(path) else "")
+            remedy = plain_role(stem) or "table" * sources.is_table(path)
+            remedy = remedy or "array" * sources.is_headerless(path)
             reason = f"to use it, add --{remedy}" if remedy else "it holds no shots"
             notify(f"Skipped {path}: {reason}")
     return runs

@@ -123,7 +123,8 @@ def _candidates(variables: dict[str, Variable]) -> list[str]:
 
 def _merge_series(path: Path, variables: dict[str, Variable]) -> dict[str, Variable]:
     """Make one stack, "frame_*", of the single images "frame_1", "frame_2" and so on."""
-    series, by_group = defaultdict(list), defaultdict(list)
+    series = defaultdict(list)
+    by_group: dict[str, list[str]] = defaultdict(list)
     for name in sorted(variables, key=natural_key):
         is_image = variables[name].count == 1 and min(variables[name].shape[-2:]) > 1
         group, slash, own = name.rpartition("/")
