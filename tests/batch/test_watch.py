@@ -12,7 +12,7 @@ import pytest
 import tifffile
 
 import napari_mosaic as nm
-from napari_mosaic.batch import live
+from napari_mosaic.batch import live, sightings
 from napari_mosaic.batch import watch as watching
 from napari_mosaic.batch.arrivals import sort_files
 from napari_mosaic.batch.recipe import Recipe
@@ -28,7 +28,8 @@ def told():
 def observer(tmp_path, monkeypatch, told):
     """Make `after(seconds)`, which lets that long pass and gives the mosaics that were taken."""
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(watching, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    for module in (watching, sightings):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(watching, "POLL", 0)
 
     def start(frames_per_mosaic=None):

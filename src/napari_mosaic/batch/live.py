@@ -86,7 +86,7 @@ class LiveRun:
                 stop.set()
 
     def _key(self, own: dict[str, Stamp]) -> str:
-        return key_of(self.key, own, sorted(self.watcher.references))
+        return key_of(self.key, own, sorted(self.watcher.files.references))
 
     def _arrive(self, arrival: Arrival) -> None:
         self.arrivals.append((arrival, self._key(arrival.own)))

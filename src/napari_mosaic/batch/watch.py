@@ -4,10 +4,8 @@ A file is read only once it has stopped changing, and used only if it then holds
 """
 
 import math
-import os
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -16,18 +14,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_mosaic.batch.arrivals import Group, sort_files
-from napari_mosaic.batch.ledger import Stamp, stamp, stamps
-from napari_mosaic.batch.recipe import EXTRAS, Recipe
+from napari_mosaic.batch.arrivals import Group
+from napari_mosaic.batch.ledger import Stamp, stamps
+from napari_mosaic.batch.recipe import Recipe
+from napari_mosaic.batch.sightings import Sightings
 from napari_mosaic.batch.stream import Equip, Pending, RestoredMosaic, in_memory, restore_stream
 from napari_mosaic.io import sources
 from napari_mosaic.io.errors import AmbiguousArray, NoImage, listed
-from napari_mosaic.io.names import is_numbered, plain_role
-from napari_mosaic.io.numbering import counter, counting_step
 from napari_mosaic.io.reading import acquisition_of, gather_run, input_files, is_mosaic, read
 from napari_mosaic.io.series import Opened
 from napari_mosaic.io.stack import ArrayStack
-from napari_mosaic.io.suffixes import FRAME_SUFFIXES, MOSAIC_SUFFIX, TABLE_SUFFIXES
 from napari_mosaic.io.writers import is_being_written
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
@@ -46,8 +42,6 @@ PATIENCE = 5.0
 LAST_PATIENCE = 60.0
 # A file that is waited for is read again this often: filling it need not change its stamp.
 REREAD = 1.0
-# Each look at the folder also checks this many of the known files, in turn, for a change.
-CHECKED = 256
 
 
 def watch(
@@ -108,15 +102,6 @@ class Arrival(NamedTuple):
 
 
 @dataclass
-class _Sighting:
-    """A file's stamp, since when it has had it by our clock, and the one that it was used with."""
-
-    stamp: Stamp
-    since: float
-    used: Stamp = None
-
-
-@dataclass
 class Watcher:
     """Finds the mosaics that are ready. Those that `is_done` knows are passed over unread.
 
@@ -138,27 +123,17 @@ class Watcher:
             raise MosaicError(f"shots_per_mosaic must be a whole number, not {self.count!r}")
         if self.idle is not None and not self.idle >= 0:
             raise MosaicError(f"idle must be zero or more seconds, not {self.idle}")
-        self.references: set[str] = set()
-        self._listed: set[str] = set()
-        self._tables: set[str] = set()
-        self._seen: dict[str, _Sighting] = {}
-        self._turns: deque[str] = deque()
-        self._waiting: set[str] = set()
-        self._groups: list[Group] = []
-        self._queue: deque[Group] | None = None
-        self._last_change: float = time.monotonic()
+        self.files: Sightings = Sightings(self.folder, self.count, self.recipe.array, self.tell)
         self._read_at: float = 0.0
         self._last_read: tuple[dict[str, Stamp], Acquisition | Exception] | None = None
-        self._last_taken: dict[str, str] = {}
         self._shots_expected: int = 0
-        self._in_reach: bool = True
 
     def mosaics(self, stop: threading.Event) -> Iterator[Pending | None]:
         while not stop.is_set():
             started = time.monotonic()
-            self._scan(everything=self._is_idle())
+            self.files.scan(everything=self._is_idle())
             ending, scanning = self._is_idle(), time.monotonic() - started
-            while self._in_reach and not stop.is_set() and (pending := self._take(ending)):
+            while self.files.in_reach and not stop.is_set() and (pending := self._take(ending)):
                 yield pending
                 ending = False
             if ending and self._is_idle():
@@ -169,77 +144,14 @@ class Watcher:
 
     def _is_idle(self) -> bool:
         idle = math.inf if self.idle is None else max(self.idle, SETTLE)
-        return time.monotonic() - self._last_change > idle
-
-    def _scan(self, everything: bool) -> None:
-        try:
-            names = set(os.listdir(self.folder))  # noqa: PTH208  (a Path each is 10 times slower)
-        except OSError as error:
-            if self._in_reach:
-                self.tell(f"{self.folder} is out of reach ({error.strerror}): waiting for it.")
-                self._in_reach, self._last_change = False, time.monotonic()
-            return
-        everything, known = everything or not self._in_reach, len(self._seen)
-        self._in_reach = True
-        appeared, gone, self._listed = names - self._listed, self._listed - names, names
-        tables = {name for name in appeared if name.lower().endswith(TABLE_SUFFIXES)}
-        self._tables -= gone
-        self._tables |= {name for name in tables if not name.endswith(EXTRAS["domes"])}
-        for name in filter(self._may_hold_frames, appeared):
-            self._look(name)
-        changed = len(self._seen) != known
-        for name in gone & self._seen.keys():
-            self._waiting.discard(name)
-            self._queue, seen = None, self._seen[name]
-            # A file that was used keeps its place, so that later mosaics keep theirs.
-            seen.stamp = seen.used
-            if seen.used is None:
-                del self._seen[name]
-                changed = True
-        if everything or not self._turns:
-            self._turns = deque(self._seen)
-        for _ in range(len(self._turns) if everything else min(CHECKED, len(self._turns))):
-            if (name := self._turns.popleft()) in names:
-                self._look(name)
-        if changed:
-            self._groups, self.references = sort_files(self._seen, self.count)
-            self._queue = None
-
-    def _may_hold_frames(self, name: str) -> bool:
-        path = self.folder / name
-        suffix = path.suffix.lower()
-        if sources.is_hidden(path) or path.is_dir():
-            return False
-        if suffix == MOSAIC_SUFFIX:
-            return self.count is None
-        if sources.is_headerless(path) and self.recipe.array is None:
-            self.tell(f"Skipped {name}: to read it, give its layout as the array.")
-            return False
-        return suffix in FRAME_SUFFIXES and not sources.is_export(path)
-
-    def _look(self, name: str) -> None:
-        now, seen = stamp(self.folder / name), self._seen.get(name)
-        if now is not None and (seen is None or seen.stamp != now):
-            self._last_change = time.monotonic()
-            self._seen[name] = _Sighting(now, self._last_change, seen.used if seen else None)
-            if name not in self._waiting:
-                self._waiting.add(name)
-                self._queue = None
-
-    def _quiet(self, group: Group) -> float:
-        """The seconds for which none of the files has changed."""
-        for name in group.files:
-            self._look(name)
-        return time.monotonic() - max(self._seen[name].since for name in group.files)
+        return time.monotonic() - self.files.last_change > idle
 
     def _take(self, ending: bool) -> Pending | None:
         """The next mosaic if it is ready; with `ending`, whatever is left of it."""
-        if self._queue is None:
-            self._queue = deque(g for g in self._groups if not self._waiting.isdisjoint(g.files))
-        queue, place = self._queue, 0
+        queue, place = self.files.queue(), 0
         while place < len(queue):
             group = queue[place]
-            quiet, fault = self._quiet(group), self._fault(group)
+            quiet, fault = self.files.quiet(group), self._fault(group)
             superseded = place + 1 < len(queue)
             # A series' last mosaic may be filled at any time, and holds up no other series.
             if (
@@ -251,8 +163,8 @@ class Watcher:
                 continue
             if quiet < SETTLE or (fault and not ending and quiet < PATIENCE):
                 return None
-            present = filter(self._listed.__contains__, group.files)
-            own = {str(self.folder / name): self._seen[name].stamp for name in present}
+            present = filter(self.files.listed.__contains__, group.files)
+            own = {str(self.folder / name): self.files.seen[name].stamp for name in present}
             content: Acquisition | Exception | None = None
             if fault:
                 content = refusal(str(self.folder / group.files[0]), fault)
@@ -274,7 +186,9 @@ class Watcher:
         if len(group.files) < self.count:
             gap = f"; the numbering skips {listed(group.missing)}" if group.missing else ""
             return f"only {len(group.files)} of its mosaic's {self.count} frames came{gap}"
-        fresh = sum(self._seen[name].used != self._seen[name].stamp for name in group.files)
+        fresh = sum(
+            self.files.seen[name].used != self.files.seen[name].stamp for name in group.files
+        )
         if fresh < self.count:
             return f"only {fresh} of its mosaic's {self.count} frames were written again"
         return ""
@@ -283,16 +197,16 @@ class Watcher:
         """Whether a file is a preview or a log, beside a series of mosaics."""
         if self.count:
             few = 2 * len(group.files) < self.count and not group.missing
-            alone = few and sum(other.series == group.series for other in self._groups) == 1
+            alone = few and sum(other.series == group.series for other in self.files.groups) == 1
         else:
             alone = isinstance(content, NoImage)
-        return alone and any(other.series != group.series for other in self._groups)
+        return alone and any(other.series != group.series for other in self.files.groups)
 
     def _is_final(self, group: Group, superseded: bool, ending: bool) -> bool:
         """Whether what was just read of the files is what they will hold."""
         assert self._last_read
         patience = 0 if ending else self._patience(*self._last_read, superseded)
-        if self._quiet(group) < max(SETTLE, patience):
+        if self.files.quiet(group) < max(SETTLE, patience):
             return False
         files = list(map(Path, self._last_read[0]))
         # What was read while the folder was away says nothing about its files.
@@ -305,14 +219,14 @@ class Watcher:
         content: Acquisition | Exception | None,
         whole: bool,
     ) -> Pending | None:
-        self._waiting.difference_update(group.files)
+        self.files.waiting.difference_update(group.files)
         self._last_read, name = None, group.files[0]
-        for seen in map(self._seen.__getitem__, group.files if whole else ()):
+        for seen in map(self.files.seen.__getitem__, group.files if whole else ()):
             seen.used = seen.stamp
         if content is not None and self._is_stray(group, content):
             self.tell(f"Skipped {listed(group.files)}: not of the mosaics' series.")
             return None
-        self._mention_gaps(group)
+        self.files.mention_gaps(group)
         if content is None:
             return None
         companions = {}
@@ -329,24 +243,6 @@ class Watcher:
 
         return Pending(str(self.folder / name), load)
 
-    def _mention_gaps(self, group: Group) -> None:
-        """Tell of whole mosaics that the numbering skips."""
-        before, first = self._last_taken.get(group.series), group.files[0]
-        self._last_taken[group.series] = group.files[-1]
-        if before is None or group.missing:
-            return
-        (pattern, old), (same, new) = (counter(Path(name).stem) for name in (before, first))
-        if pattern == same and new > old + 1:
-            own = [
-                name
-                for other in self._groups
-                if other.series == group.series
-                for name in other.files
-            ]
-            step = counting_step([counter(Path(name).stem) for name in own[:CHECKED]])
-            if step and new > old + step:
-                self.tell(f"The numbering skips from {before} to {first}: files may be missing.")
-
     def _read_once(self, own: dict[str, Stamp]) -> Acquisition | Exception:
         stale = time.monotonic() - self._read_at > REREAD
         if self._last_read is None or self._last_read[0] != own or stale:
@@ -361,7 +257,7 @@ class Watcher:
         if is_mosaic(files):
             acquisition = read(files)
         else:
-            run = gather_run(files, **self.recipe.reading, neighbours=self._neighbours())
+            run = gather_run(files, **self.recipe.reading, neighbours=self.files.neighbours())
             acquisition = acquisition_of(run, run.frames.stack)
         if self.count and len(acquisition) != self.count:
             raise refusal(str(files[0]), "these files are stacks, not one frame each")
@@ -379,18 +275,6 @@ class Watcher:
             return replace(acquisition, shots=stack)
         acquisition.frame(len(acquisition) - 1)
         return acquisition
-
-    def _neighbours(self) -> list[Path]:
-        """The references and shared tables; and the other runs, if a reference may name one."""
-        references = self.references & self._listed
-        labelled = any(is_numbered(n) or not plain_role(Path(n).stem) for n in references)
-        runs = self._seen.keys() if labelled and not self.count else ()
-        owners = {
-            name.rpartition(".")[0].removesuffix(".ome") for name in self._seen if self._tables
-        }
-        tables = (name for name in self._tables if name.rpartition(".")[0] not in owners)
-        files = (self.folder / name for name in sorted({*references, *tables, *runs}))
-        return [path for path in files if not sources.is_hidden(path)]
 
     def _patience(
         self, own: dict[str, Stamp], content: Acquisition | Exception, superseded: bool
