@@ -113,7 +113,7 @@ def test_a_long_stack_becomes_a_movie(cli, simulate):
         ("run.tif -o out.tif --exclude 99", "99"),
         ("run.tif -o out.tif --set colour=3", "colour"),
         ("run.tif -o out.tif --psf-width 1 --psf scene.png", "one way"),
-        ("run.tif -o out.png", ".tif or a .mosaic"),
+        ("run.tif -o out.jpg", ".tif, a .mosaic or a .png"),
         ("run.tif -o nowhere/out.tif", "does not exist"),
         ("run.tif -o run.tif/out/", "run.tif"),
         ("run.tif zeros.tif -o out.tif", "output folder"),

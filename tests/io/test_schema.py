@@ -4,7 +4,7 @@ import h5py
 
 from napari_mosaic.io import records
 from napari_mosaic.io.acquisition_schema import ACQUISITION
-from napari_mosaic.io.result_schema import RESULT
+from napari_mosaic.io.run_schema import RUN
 
 
 def within(schema):
@@ -15,7 +15,7 @@ def within(schema):
 
 
 def test_every_field_has_a_name_in_the_file():
-    for schema in [*within(ACQUISITION), *within(RESULT)]:
+    for schema in [*within(ACQUISITION), *within(RUN)]:
         stored = {field for field, _ in schema.entries.values()}
         assert stored == {field.name for field in fields(schema.kind)} - {"shots"}, schema.kind
 

@@ -150,7 +150,7 @@ def test_a_bad_destination_is_refused(tmp_path, frames, result):
     (tmp_path / "folder.tif").mkdir()
     (tmp_path / "locked.csv").touch(0o444)
     for name, cause in (
-        ("a.png", "must end in"),
+        ("a.jpg", "must end in"),
         ("absent/a.tif", "does not exist"),
         ("folder.tif", "a folder"),
         ("locked.csv", "read-only"),

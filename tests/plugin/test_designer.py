@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from napari.components import ViewerModel
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QCoreApplication, QEvent, Qt
 
 from napari_mosaic.analysis.fewest_shots import fewest_shots
 from napari_mosaic.analysis.scan_table import firing_order
@@ -22,12 +22,14 @@ def click(qtbot, button):
 
 
 @pytest.fixture
-def designer(qtbot, monkeypatch):
+def designer(qtbot):
     """On a viewer without a window, which is much quicker to make."""
-    monkeypatch.setattr(DesignerWidget, "_claim_gl_context", lambda _: None)
     widget = DesignerWidget(ViewerModel())
     yield widget
     widget.on_close.close()
+    # Left to the garbage collector, it could be destroyed on a worker's thread, which crashes Qt.
+    widget.native.deleteLater()
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
 
 def test_a_plan_is_drawn_improved_and_simulated(make_napari_viewer, qtbot):

@@ -36,9 +36,8 @@ def shots(mosaics):
 
 
 @pytest.fixture
-def widget(qtbot, monkeypatch):
+def widget(qtbot):
     """On a viewer without a window, which is much quicker to make."""
-    monkeypatch.setattr(RecordingWidget, "_claim_gl_context", lambda _: None)
     widget = RecordingWidget(ViewerModel())
     widget.method.value = "tv"
     yield widget

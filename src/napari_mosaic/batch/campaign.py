@@ -181,4 +181,7 @@ def _write_summary(path: Path, summaries: list[Summary]) -> None:
         asdict(summary) | {"doubts": " ".join(summary.doubts), "notes": " ".join(summary.notes)}
         for summary in summaries
     ]
-    write_csv(path, {name: [row[name] for row in rows] for name in rows[0]})
+    for row in rows:
+        row |= row.pop("measurements")
+    names = dict.fromkeys(name for row in rows for name in row)
+    write_csv(path, {name: [row.get(name) for row in rows] for name in names})

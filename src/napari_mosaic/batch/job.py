@@ -7,16 +7,17 @@ from importlib.metadata import version
 from pathlib import Path
 
 from napari_mosaic.batch.ledger import key_of, stamps
-from napari_mosaic.batch.recipe import Recipe
+from napari_mosaic.batch.recipe import EXTRAS, Recipe
 from napari_mosaic.batch.summary import Summary, summarise
 from napari_mosaic.io.atomic import check_writable
 from napari_mosaic.io.estimates import check_estimate
-from napari_mosaic.io.exports import write_image
 from napari_mosaic.io.guard import check_unnamed, protect_inputs, unnamed
+from napari_mosaic.io.map_files import MAPS, write_map
+from napari_mosaic.io.raw_frames import protect_frames
 from napari_mosaic.io.reading import input_files, read
 from napari_mosaic.io.recording import read_recording
 from napari_mosaic.io.sources import entries
-from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, TIFF_SUFFIXES
+from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, PICTURE_SUFFIX, TIFF_SUFFIXES
 from napari_mosaic.io.writing import check_output, write
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError, refusal
@@ -32,7 +33,7 @@ def restore_file(
     progress: Callable[[int, int], None] | None = None,
     on_start: Callable[[Acquisition], None] | None = None,
 ) -> Summary:
-    """Restore a file or a folder to `output`, a .tif or a .mosaic, with the recipe's extras.
+    """Restore a file or a folder to `output`, a .tif, .mosaic or .png, with the recipe's extras.
 
     `on_start` is called once the input and the outputs have passed their checks, and
     `progress(done, total)` after each mosaic of a recording.
@@ -76,17 +77,24 @@ def restore_one(acquisition: Acquisition, recipe: Recipe) -> tuple[Acquisition, 
 
 def write_outputs(outputs: dict[str, Path], acquisition: Acquisition, result: Restoration) -> None:
     write(outputs["image"], acquisition, result)
-    if "domes" in outputs:
-        with unnamed(outputs["domes"]):
-            write(outputs["domes"], acquisition, result)
-    if "uncertainty" in outputs:
-        with unnamed(outputs["uncertainty"]):
-            write_image(outputs["uncertainty"], result.uncertainty, acquisition)
-    if "report" in outputs:
-        from napari_mosaic.io.report import write_report
+    write_extras(outputs, acquisition, result)
 
-        with unnamed(outputs["report"]):
-            write_report(outputs["report"], acquisition, result)
+
+def write_extras(outputs: dict[str, Path], acquisition: Acquisition, result: Restoration) -> None:
+    for name in [name for name in outputs if name in EXTRAS]:
+        with unnamed(path := outputs[name]):
+            if name in MAPS:
+                write_map(name, path, acquisition, result)
+            elif name == "report":
+                from napari_mosaic.io.report import write_report
+
+                write_report(path, acquisition, result)
+            elif name == "measurements":
+                from napari_mosaic.io.measurement_table import write_measurements
+
+                write_measurements(path, acquisition, result)
+            else:
+                write(path, acquisition, result)
 
 
 def recipe_key(recipe: Recipe, suffix: str) -> str:
@@ -97,12 +105,14 @@ def recipe_key(recipe: Recipe, suffix: str) -> str:
 
 def check_format(output: Path, recipe: Recipe) -> None:
     suffix = output.suffix.lower()
-    if suffix not in (*TIFF_SUFFIXES, MOSAIC_SUFFIX):
+    if suffix not in (*TIFF_SUFFIXES, MOSAIC_SUFFIX, PICTURE_SUFFIX):
         hint = "; --domes writes the dome table beside it" if suffix == ".csv" else ""
-        raise refusal(str(output), f"the output must be a .tif or a .mosaic file{hint}")
-    if recipe.makes_movie and (suffix == MOSAIC_SUFFIX or "report" in recipe.extras):
+        raise refusal(str(output), f"the output must be a .tif, a .mosaic or a .png file{hint}")
+    of_one_mosaic = recipe.outputs(output).keys() - {"image", "domes", "uncertainty"}
+    if recipe.makes_movie and (suffix not in TIFF_SUFFIXES or of_one_mosaic):
         raise MosaicError(
-            "A recording makes a .tif movie: .mosaic files and reports hold one mosaic"
+            "A recording makes a .tif movie: .mosaic files and reports hold one mosaic, "
+            "and so do pictures, unsmoothed images and measurements"
         )
     if recipe.makes_movie and recipe.best_beta:
         raise MosaicError("The best β is searched for one simulated mosaic, not for a recording")
@@ -121,6 +131,8 @@ def check_outputs(
         check_estimate(named, inputs)
     elif named.suffix.lower() == MOSAIC_SUFFIX:
         check_output(named, acquisition)
+    else:
+        protect_frames(named)
     for output in beside:
         check_unnamed(output)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_mosaic.analysis.units import in_physical_units
 from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.batch.stream import restore_recording
 from napari_mosaic.batch.summary import Summary, combine, summarise
@@ -30,6 +31,7 @@ def restore_to_movie(
     """
     instrument = recipe.load()
     first, count = instrument.equip(recording.first), len(recording)
+    scaled = in_physical_units(first, None)
     summaries: dict[int, Summary] = {}
     tables: list[dict[str, np.ndarray]] = []
     errors: dict[int, str] = {}
@@ -57,12 +59,12 @@ def restore_to_movie(
 
     # One movie streams at a time, so the second waits on the same disk.
     with closing(mosaics), tempfile.TemporaryFile(dir=outputs["image"].parent) as spool:
-        write_estimate(outputs["image"], frames(), (count, *first.shape), first)
+        write_estimate(outputs["image"], frames(), (count, *first.shape), scaled)
         if "uncertainty" in outputs:
             spool.seek(0)
             spooled = (np.load(spool) for _ in range(count))
             with unnamed(outputs["uncertainty"]):
-                write_movie(outputs["uncertainty"], spooled, count, first.shape, first)
+                write_movie(outputs["uncertainty"], spooled, count, first.shape, scaled)
     if "domes" in outputs:
         columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
         with unnamed(outputs["domes"]):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.model.optics_units import OPTICS, check_optics
 from napari_mosaic.model.settings import Settings
 
 if TYPE_CHECKING:
@@ -16,7 +17,14 @@ if TYPE_CHECKING:
 
 # What can be written beside an image, and how its name ends. A plain OUT.csv would be taken for
 # the shot table of OUT.tif.
-EXTRAS = {"domes": "-domes.csv", "uncertainty": "-uncertainty.tif", "report": "-report.html"}
+EXTRAS = {
+    "domes": "-domes.csv",
+    "uncertainty": "-uncertainty.tif",
+    "report": "-report.html",
+    "unsmoothed": "-unsmoothed.tif",
+    "picture": "-picture.png",
+    "measurements": "-measurements.csv",
+}
 
 
 @dataclass(frozen=True)
@@ -38,8 +46,11 @@ class Recipe:
         The papers' choices: β by golden section against the truth, σ from wavelets.
     recording, shots_per_mosaic
         Either makes the input a sequence of mosaics, and the output a movie.
+    annotations, measure
+        (field, value) pairs of `Acquisition` that no fit reads, such as its optics and its title;
+        and a .mosaic file whose marks are measured.
     extras
-        Keys of `EXTRAS`.
+        Keys of `EXTRAS`. With `measure`, the measurements are always written.
     """
 
     settings: Settings = field(default_factory=Settings)
@@ -60,6 +71,8 @@ class Recipe:
     wavelet_sigma: bool = False
     recording: bool = False
     shots_per_mosaic: int | None = None
+    annotations: tuple[tuple[str, float | str], ...] = ()
+    measure: Path | None = None
     extras: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -69,6 +82,9 @@ class Recipe:
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise MosaicError(f"{name} must be positive, not {value:g}")
+        for name, given in self.annotations:
+            if name in OPTICS:
+                check_optics(name, float(given))
         if self.shots_per_mosaic is not None and self.shots_per_mosaic < 2:
             raise MosaicError(f"A mosaic needs at least 2 shots, not {self.shots_per_mosaic}")
 
@@ -83,12 +99,13 @@ class Recipe:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        named = (self.table, self.dark, self.flat, self.psf, self.calibration_file)
+        named = (self.table, self.dark, self.flat, self.psf, self.calibration_file, self.measure)
         return tuple(path for path in named if path)
 
     def outputs(self, output: Path) -> dict[str, Path]:
         """Every file that is written for `output`, which is under "image"."""
-        beside = {name: output.with_name(output.stem + EXTRAS[name]) for name in self.extras}
+        extras = (*self.extras, "measurements") if self.measure else self.extras
+        beside = {name: output.with_name(output.stem + EXTRAS[name]) for name in extras}
         return {"image": output, **beside}
 
     def load(self) -> "Instrument":
@@ -101,6 +118,7 @@ class Recipe:
             "radius": self.radius,
             "sigma": self.sigma,
             "psf": blur_kernel(self.psf, self.psf_width, self.airy),
+            **dict(self.annotations),
         }
         return Instrument(
             override(saved, dict(self.overrides)),
@@ -108,6 +126,7 @@ class Recipe:
             None if self.flat is None else read_image(self.flat, average=True),
             {name: value for name, value in given.items() if value is not None},
             self.wavelet_sigma,
+            self.measure and _marked(self.measure),
         )
 
 
@@ -120,19 +139,36 @@ class Instrument:
     flat: "np.ndarray | None"
     given: dict[str, Any]
     wavelet_sigma: bool
+    marked: "Acquisition | None" = None
 
     def equip(self, acquisition: "Acquisition") -> "Acquisition":
-        """The acquisition with this dark frame, flat field, blur and noise estimate."""
+        """The acquisition with this dark frame, flat field, blur, noise, optics and marks."""
         from napari_mosaic.io.references import with_references
 
         if self.dark is not None or self.flat is not None:
             acquisition = with_references(acquisition, self.dark, self.flat)
         given = dict(self.given)
+        if self.marked is not None:
+            if self.marked.shape != acquisition.shape:
+                raise acquisition.refusal(
+                    f"its field is {acquisition.shape}, but the marks of {self.marked.source} "
+                    f"were drawn on one of {self.marked.shape}"
+                )
+            given["marks"] = self.marked.marks
         if self.wavelet_sigma:
             from napari_mosaic.tuning import wavelet_sigma
 
             given["sigma"] = wavelet_sigma(acquisition)
         return replace(acquisition, **given) if given else acquisition
+
+
+def _marked(path: Path) -> "Acquisition":
+    from napari_mosaic.io.mosaic_file import read_acquisition
+
+    acquisition = read_acquisition(path)
+    if not acquisition.marks:
+        raise acquisition.refusal("it holds no marks: draw them in the Measure tab, and save it")
+    return acquisition
 
 
 def blur_kernel(

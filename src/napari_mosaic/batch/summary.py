@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from napari_mosaic.analysis.units import pixel_sizes
 from napari_mosaic.io.errors import listed
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
@@ -29,6 +30,8 @@ class Summary:
         The share of the field that the domes lit.
     notes
         What reading and calibration found, and which shots were flagged.
+    measurements
+        Each mark's numbers and their errors, by their headings in the summary table.
     """
 
     source: str
@@ -47,6 +50,7 @@ class Summary:
     error: str = ""
     kept: str = ""
     notes: Sequence[str] = ()
+    measurements: Mapping[str, float] = field(default_factory=dict)
 
 
 def summarise(acquisition: Acquisition, result: Restoration) -> Summary:
@@ -55,6 +59,7 @@ def summarise(acquisition: Acquisition, result: Restoration) -> Summary:
     if lit < 1:
         unlit = int(np.count_nonzero(~result.lit))
         notes.append(f"{unlit:,} pixels ({1 - lit:.1%}) were not measured, and are only filled in.")
+    measurements, problems = _measured(acquisition, result) if acquisition.marks else ({}, [])
     return Summary(
         acquisition.source,
         "restored",
@@ -67,8 +72,25 @@ def summarise(acquisition: Acquisition, result: Restoration) -> Summary:
         smoothing=float(result.smoothing),
         chi2=float(np.nanmedian(result.columns["chi2"])),
         lit=lit,
-        notes=tuple(dict.fromkeys(notes)),
+        notes=tuple(dict.fromkeys(notes + problems)),
+        measurements=measurements,
     )
+
+
+def _measured(acquisition: Acquisition, result: Restoration) -> tuple[dict[str, float], list[str]]:
+    """The marks' numbers, and why any mark gave none."""
+    from napari_mosaic.analysis.measuring.readings import read_marks
+
+    numbers, problems = {}, []
+    for readout in read_marks(result, acquisition.marks, pixel_sizes(acquisition, result)):
+        name = readout.mark.name
+        problems += [] if readout.readings else [f"{name} was not measured. {readout.note}"]
+        for reading in readout.readings:
+            heading, unit = f"{name}: {reading.quantity}", reading.unit and f" ({reading.unit})"
+            numbers[heading + unit] = float(reading.value)
+            if np.isfinite(reading.error):
+                numbers[f"{heading} error{unit}"] = float(reading.error)
+    return numbers, problems
 
 
 def combine(numbered: Mapping[int, Summary]) -> Summary:

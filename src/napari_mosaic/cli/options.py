@@ -44,6 +44,13 @@ Uncertainty = Annotated[
     bool, option(f"Also write each pixel's error, OUT{EXTRAS['uncertainty']}.", "--uncertainty")
 ]
 Report = Annotated[bool, option(f"Also write a report, OUT{EXTRAS['report']}.", "--report")]
+Unsmoothed = Annotated[
+    bool, option(f"Also write the image to measure on, OUT{EXTRAS['unsmoothed']}.", "--unsmoothed")
+]
+Picture = Annotated[
+    bool,
+    option(f"Also write a PNG with scale and colour bars, OUT{EXTRAS['picture']}.", "--picture"),
+]
 Format = Annotated[
     Literal["tif", "mosaic"] | None,
     option("What an output folder gets for each input. Default: tif.", "--format"),
@@ -130,7 +137,43 @@ def _recipe(
             metavar="NAME=VALUE",
         ),
     ] = None,
+    pixel_angle: Annotated[
+        float | None, option("What one pixel spans, in radians, as in 33e-6.", metavar="RAD")
+    ] = None,
+    distance: Annotated[
+        float | None,
+        option("The distance to the scene, in metres.", "--distance", "--range", metavar="M"),
+    ] = None,
+    wavelength: Annotated[
+        float | None, option("The laser's, in metres. For Cn2.", metavar="M")
+    ] = None,
+    divergence: Annotated[
+        float | None, option("The beam's 1/e^2 half-angle in radians. For Cn2.", metavar="RAD")
+    ] = None,
+    scanner_jitter: Annotated[
+        float | None, option("The scanner's own, rms per axis in radians.", metavar="RAD")
+    ] = None,
+    measure: Annotated[
+        Path | None,
+        option(
+            f"Measure the marks saved in a .mosaic file, into OUT{EXTRAS['measurements']}.",
+            metavar="FILE",
+        ),
+    ] = None,
+    title: Annotated[
+        str | None, option("The heading of the report and the picture.", metavar="TEXT")
+    ] = None,
+    notes: Annotated[str | None, option("Your own words for the report.", metavar="TEXT")] = None,
 ) -> Recipe:
+    given = {
+        "pixel_angle": pixel_angle,
+        "distance": distance,
+        "wavelength": wavelength,
+        "divergence": divergence,
+        "scanner_jitter": scanner_jitter,
+        "title": title,
+        "remarks": notes,
+    }
     best_beta, wavelet_sigma = beta == "best", sigma == "wavelet"
     if best_beta and smoothing is not None:
         raise MosaicError("Give --beta or --smoothing, not both")
@@ -160,6 +203,8 @@ def _recipe(
         sigma=None if sigma is None or wavelet_sigma else _number("--sigma", sigma),
         best_beta=best_beta,
         wavelet_sigma=wavelet_sigma,
+        annotations=tuple((name, value) for name, value in given.items() if value is not None),
+        measure=measure and measure.absolute(),
     )
 
 

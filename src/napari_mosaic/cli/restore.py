@@ -40,7 +40,8 @@ def restore(
     output: Annotated[
         str,
         option(
-            "OUT.tif for the image, OUT.mosaic for everything, or a folder for many inputs.",
+            "OUT.tif for the image, OUT.png for a picture, OUT.mosaic for everything, or a folder "
+            "for many inputs.",
             "--output",
             "-o",
             metavar="OUT",
@@ -50,6 +51,8 @@ def restore(
     domes: options.Domes = False,
     uncertainty: options.Uncertainty = False,
     report: options.Report = False,
+    unsmoothed: options.Unsmoothed = False,
+    picture: options.Picture = False,
     recording: Annotated[
         bool, option("The input is a sequence of mosaics: write a movie.", "--recording")
     ] = False,
@@ -78,7 +81,13 @@ def restore(
         recipe,
         recording=recording,
         shots_per_mosaic=shots_per_mosaic,
-        extras=options.extras(domes=domes, uncertainty=uncertainty, report=report),
+        extras=options.extras(
+            domes=domes,
+            uncertainty=uncertainty,
+            report=report,
+            unsmoothed=unsmoothed,
+            picture=picture,
+        ),
     )
     paths, target = _expand(inputs), Path(output).expanduser()
     to_folder = output.endswith(("/", os.sep)) or target.is_dir() or not target.suffix

@@ -1,12 +1,13 @@
 """`napari-mosaic view`, `report` and `reproduce`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from napari_mosaic.batch.recipe import Recipe
-from napari_mosaic.cli.options import Array, option, with_recipe
+from napari_mosaic.cli.options import Array, Picture, extras, option, with_recipe
 from napari_mosaic.cli.output import announce_compilation, progress_bar, say, say_doubts
 from napari_mosaic.experiments.catalogue import EXPERIMENTS
 from napari_mosaic.model.errors import refusal
@@ -45,30 +46,35 @@ def report(
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="A file or a folder.")],
     output: Annotated[Path, option("The page to write, OUT.html.", "--output", "-o")],
     recipe: Recipe,
+    picture: Picture = False,
 ) -> None:
     """Write a self-contained HTML report.
 
-    A .mosaic file's saved result is reported as it is, unless an option asks for another.
-    Any other input is restored first.
+    A .mosaic file's saved result is reported as it is, unless an option asks for another;
+    the optics, a title, notes and marks do not. Any other input is restored first.
     """
-    from napari_mosaic.batch.job import check_outputs, restore_one
+    from napari_mosaic.batch.job import check_outputs, restore_one, write_extras
     from napari_mosaic.batch.summary import summarise
-    from napari_mosaic.io.mosaic_file import read_mosaic
+    from napari_mosaic.io.mosaic_file import read_compared, read_mosaic
     from napari_mosaic.io.reading import is_mosaic, read
     from napari_mosaic.io.report import write_report
 
-    if is_mosaic([source]) and recipe == Recipe():
+    compared = None
+    if is_mosaic([source]) and replace(recipe, annotations=(), measure=None) == Recipe():
         acquisition, result, _ = read_mosaic(source)
+        acquisition, compared = recipe.load().equip(acquisition), read_compared(source)
     else:
         acquisition, result = read(source, **recipe.reading), None
-    check_outputs([output], source, acquisition, recipe)
+    outputs = replace(recipe, extras=extras(picture=picture)).outputs(output)
+    check_outputs(list(outputs.values()), source, acquisition, recipe)
     if result is None:
         announce_compilation()
         with progress_bar("Restoring"):
             acquisition, result = restore_one(acquisition, recipe)
-    write_report(output, acquisition, result)
+    write_report(output, acquisition, result, compared)
+    write_extras(outputs, acquisition, result)
     say_doubts(summarise(acquisition, result))
-    say(f"Wrote {output}")
+    say(f"Wrote {', '.join(map(str, outputs.values()))}")
 
 
 def reproduce(

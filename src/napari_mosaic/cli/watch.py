@@ -43,6 +43,8 @@ def watch(
     domes: options.Domes = False,
     uncertainty: options.Uncertainty = False,
     report: options.Report = False,
+    unsmoothed: options.Unsmoothed = False,
+    picture: options.Picture = False,
     kind: options.Format = None,
 ) -> None:
     """Restore mosaics as a camera writes them to a folder.
@@ -52,7 +54,9 @@ def watch(
     """
     from napari_mosaic.batch.live import LiveRun
 
-    extras = options.extras(domes=domes, uncertainty=uncertainty, report=report)
+    extras = options.extras(
+        domes=domes, uncertainty=uncertainty, report=report, unsmoothed=unsmoothed, picture=picture
+    )
     recipe = replace(recipe, extras=extras, shots_per_mosaic=shots_per_mosaic)
     counts, failed, noted = Counter[str](), set[str](), set[str]()
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from napari_mosaic.analysis.run import Run
 from napari_mosaic.io import checksums, records
 from napari_mosaic.io.acquisition_schema import ACQUISITION
 from napari_mosaic.io.atomic import atomic_write
@@ -24,6 +25,7 @@ from napari_mosaic.io.formats.hdf5_links import open_file
 from napari_mosaic.io.guard import same_file
 from napari_mosaic.io.raw_frames import may_replace, origin
 from napari_mosaic.io.result_schema import RESULT
+from napari_mosaic.io.run_schema import RUN
 from napari_mosaic.io.sources import PathLike, as_paths
 from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.io.suffixes import FORMATS
@@ -69,6 +71,13 @@ def read_mosaic(path: PathLike) -> MosaicFile:
     [path] = as_paths(path)
     with opened(path) as file:
         return MosaicFile(_acquisition(path, file), *_result_and_view(path, file))
+
+
+def read_compared(path: Path) -> Run | None:
+    """The second result that a .mosaic file keeps for comparison, if it has one."""
+    with opened(path) as file:
+        group = records.member(path, file, "compared")
+        return None if group is None else records.load(path, group, RUN)
 
 
 def read_acquisition(path: Path) -> Acquisition:
@@ -192,9 +201,18 @@ def original_files(acquisition: Acquisition) -> list[Path]:
 
 
 def write_mosaic(
-    path: Path, acquisition: Acquisition, result: Restoration | None, view: dict[str, Any] | None
+    path: Path,
+    acquisition: Acquisition,
+    result: Restoration | None,
+    view: dict[str, Any] | None,
+    compared: Run | None = None,
 ) -> None:
-    """Saved onto its own file, an acquisition keeps the result and view that are not given."""
+    """Saved onto its own file, an acquisition keeps the result and view that are not given.
+
+    With no view given, it keeps its compared result too.
+    """
+    if is_saved_in(acquisition, path) and view is None:
+        compared = compared or read_compared(path)
     if is_saved_in(acquisition, path) and (result is None or view is None):
         with opened(path) as file:
             saved_result, saved_view = _result_and_view(path, file)
@@ -216,6 +234,7 @@ def write_mosaic(
         if view is not None:
             file.attrs["view"] = records.to_json(view)
         records.store(file, {"acquisition": values, "result": RESULT.dump(result)})
+        records.store(file, {"compared": RUN.dump(compared)})
         sink.check()
         checksums.add_checksums(file)
         native = np.dtype(shots.dtype).newbyteorder("=")

@@ -13,14 +13,15 @@ from matplotlib.patheffects import withStroke
 
 from napari_mosaic.analysis.units import in_physical_units, pixel_sizes
 from napari_mosaic.io.atomic import atomic_write
+from napari_mosaic.io.formats.pictures import PICTURE
 from napari_mosaic.io.guard import protect_inputs
+from napari_mosaic.io.raw_frames import protect_frames
 from napari_mosaic.io.reading import input_files
 from napari_mosaic.io.report_pictures import Scale, colored, figure_png, scale_bar, scene_scale
 from napari_mosaic.io.sources import PathLike
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
 
-PICTURE = "napari-mosaic picture"
 # In the picture's own pixels: the least and the most for the image's longer side, and the margins.
 _LEAST_SIDE, _MOST_SIDE = 800, 4096
 _MARGIN, _COLOR_BAR, _LINE = 16, 130, 22
@@ -36,6 +37,7 @@ def write_picture(
 ) -> None:
     """Write the estimate in the grey or colour `scale`; any doubts are printed under it."""
     protect_inputs(path, [*inputs, *input_files(acquisition)])
+    protect_frames(Path(path))
     scale = scale or scene_scale(result)
     rgb = colored(result.image, scale, ~result.lit, _MOST_SIDE)
     # A whole number of dots for each pixel, so that the picture has no moiré of its own.

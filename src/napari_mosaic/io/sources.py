@@ -14,6 +14,7 @@ from napari_mosaic.io.suffixes import (
     FORMATS,
     FRAME_SUFFIXES,
     MOSAIC_SUFFIX,
+    PICTURE_SUFFIX,
     TABLE_SUFFIXES,
     TIFF_SUFFIXES,
 )
@@ -72,6 +73,10 @@ def is_table(path: Path) -> bool:
 
 def is_export(path: Path) -> bool:
     """Whether a file is an image that we restored, or its mask."""
+    if path.suffix.lower() == PICTURE_SUFFIX and path.is_file():
+        from napari_mosaic.io.formats import pictures
+
+        return pictures.is_ours(path)
     if path.suffix.lower() not in TIFF_SUFFIXES or not path.is_file():
         return False
     from napari_mosaic.io.formats import tiff

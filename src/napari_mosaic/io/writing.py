@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from napari_mosaic.analysis.run import Run
+from napari_mosaic.analysis.units import in_physical_units
 from napari_mosaic.io import exports
 from napari_mosaic.io.atomic import atomic_write, check_writable
 from napari_mosaic.io.errors import file_error, reading
@@ -15,7 +17,7 @@ from napari_mosaic.io.guard import protect_inputs, same_file, unnamed
 from napari_mosaic.io.raw_frames import may_replace, protect_frames
 from napari_mosaic.io.reading import input_files
 from napari_mosaic.io.sources import PathLike, as_paths
-from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, OUTPUT_SUFFIXES, TIFF_SUFFIXES
+from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, OUTPUT_SUFFIXES, PICTURE_SUFFIX, TIFF_SUFFIXES
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.restoration import Restoration
@@ -27,6 +29,7 @@ def write(
     result: Restoration | None = None,
     *,
     view: dict[str, Any] | None = None,
+    compared: Run | None = None,
     inputs: Iterable[PathLike] = (),
 ) -> None:
     """Write the file that the suffix of `path` calls for. A failure leaves the old file whole.
@@ -36,6 +39,7 @@ def write(
     ==========  ============================  ==================================
     .mosaic     everything                    the acquisition
     .tif        the image, as float32         the shots, and a shot table beside
+    .png        a picture with its scales     refused
     .csv        the dome table                the shot table
     ==========  ============================  ==================================
 
@@ -48,8 +52,8 @@ def write(
         The file to write.
     acquisition, result
         The shots, and what was restored from them. Images are in counts.
-    view
-        The viewer's state, as plain JSON values, for a .mosaic file.
+    view, compared
+        For a .mosaic file: the viewer's state as plain JSON values, and a second result.
     inputs
         Further files that must not be replaced, besides those that the acquisition was read from.
 
@@ -69,13 +73,21 @@ def write(
     if file.suffix.lower() == MOSAIC_SUFFIX:
         from napari_mosaic.io.mosaic_file import write_mosaic
 
-        write_mosaic(file, acquisition, result, view)
+        write_mosaic(file, acquisition, result, view, compared)
+    elif file.suffix.lower() == PICTURE_SUFFIX:
+        from napari_mosaic.io.picture_file import write_picture
+
+        if result is None:
+            raise file_error(file, "a picture shows a result: restore the acquisition first")
+        write_picture(file, acquisition, result)
     elif file.suffix.lower() in TIFF_SUFFIXES:
         if result is None:
             _write_stack(file, acquisition, inputs)
         else:
             frames = [(result.image, result.lit)]
-            write_estimate(file, frames, result.image.shape, acquisition, inputs)
+            write_estimate(
+                file, frames, result.image.shape, in_physical_units(acquisition, result), inputs
+            )
     elif result is None:
         exports.write_shot_table(file, exports.shot_columns(acquisition))
     else:

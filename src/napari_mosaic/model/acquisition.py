@@ -9,7 +9,7 @@ from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.errors import MosaicError, refusal
 from napari_mosaic.model.limits import MAX_FIELD_SIDE, check_field, check_stack
 from napari_mosaic.model.marks import Mark
-from napari_mosaic.model.optics_units import OPTICS
+from napari_mosaic.model.optics_units import OPTICS, check_optics
 
 
 def overlap(origin: Any, size: Any, shape: Any) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
@@ -261,11 +261,9 @@ class Acquisition:
         psf = self._numbers("psf")
         if psf is not None and (psf.ndim != 2 or psf.sum() <= 0):
             raise self.refusal("the point-spread function must be a 2-D image with a positive sum")
-        for field, (name, unit, _, low, high) in OPTICS.items():
-            value = self._numbers(field, ())
-            if value is not None and not low <= value <= high:
-                span = f"{low:g} to {high:g} {'radians' if 'rad' in unit else 'metres'}"
-                raise self.refusal(f"the {name} must be from {span}, not {value:g}")
+        for name in OPTICS:
+            if (value := self._numbers(name, ())) is not None:
+                check_optics(name, value)
 
     def _check_labels(self) -> None:
         self._set("shot_names", tuple(map(str, self.shot_names)))

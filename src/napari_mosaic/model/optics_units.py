@@ -1,4 +1,4 @@
-"""An acquisition's optics as users type them, and as it holds them: in metres and radians."""
+"""An acquisition's optics as it holds them, in metres and radians, and as the window shows them."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from napari_mosaic.model.errors import MosaicError
 
 
 class Quantity(NamedTuple):
-    """`unit` is the one that users type, `size` that unit in SI, and the limits are in SI."""
+    """`unit` is the window's, `size` that unit in SI, and the limits are in SI."""
 
     name: str
     unit: str
@@ -25,10 +25,9 @@ OPTICS = {
 }
 
 
-def in_si(field: str, typed: float) -> float:
-    """A typed value in metres or radians; refused, in the typed unit, if it is out of range."""
-    name, unit, size, low, high = OPTICS[field]
-    if not low <= typed * size <= high:
-        span = f"{low / size:g} to {high / size:g} {unit}"
-        raise MosaicError(f"The {name} must be from {span}, not {typed:g}")
-    return typed * size
+def check_optics(field: str, value: float) -> None:
+    """Refuse a value, in metres or radians, that is out of its range."""
+    name, unit, _, low, high = OPTICS[field]
+    if not low <= value <= high:
+        span = f"{low:g} to {high:g} {'radians' if unit.endswith('rad') else 'metres'}"
+        raise MosaicError(f"The {name} must be from {span}, not {value:g}")

@@ -53,12 +53,13 @@ def read_layers(path: str | list[str]) -> list[Any]:
 
 def open_study(paths: Sequence[Path], array: str | None = None) -> tuple[Study, list[LayerData]]:
     """One acquisition, and its layers; a .mosaic file comes back with its result and its view."""
-    from napari_mosaic.io.mosaic_file import read_mosaic
+    from napari_mosaic.io.mosaic_file import read_compared, read_mosaic
     from napari_mosaic.io.reading import read
 
     if len(paths) == 1 and paths[0].suffix.lower() == MOSAIC_SUFFIX:
         acquisition, result, view = read_mosaic(paths[0])
         study = Study(acquisition, result, paths[0].name)
+        study.kept = read_compared(paths[0])
         return study, reopen(study, view)
     study = Study(read(paths[0] if len(paths) == 1 else list(paths), array))
     return study, reopen(study, None)

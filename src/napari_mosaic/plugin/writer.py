@@ -12,9 +12,10 @@ from napari.layers import Layer
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.plugin.display import LayerData
 from napari_mosaic.plugin.image_layers import opened_files
+from napari_mosaic.plugin.mark_shapes import marks_in
 from napari_mosaic.plugin.notices import show_error
 from napari_mosaic.plugin.saved_view import capture_view
-from napari_mosaic.plugin.study import Study, holds_shots, study_of, tag_in
+from napari_mosaic.plugin.study import Role, Study, holds_shots, layers_of, study_of, tag_in
 
 
 def write_layers(path: str, layers: list[LayerData]) -> list[str]:
@@ -44,8 +45,13 @@ def saver(path: Path, study: Study, viewer: ViewerModel | None) -> Callable[[], 
     """A job, safe on any thread, that writes the study as it is now in the format of `path`."""
     from napari_mosaic.io.writing import write
 
+    # With the Restore widget closed, nothing has followed the shapes.
+    if viewer and (shapes := layers_of(viewer.layers, study).get(Role.MARKS)) is not None:
+        study.annotate(marks=tuple(filter(None, marks_in(shapes))))
     view, inputs = capture_view(viewer, study), other_inputs(study, viewer)
-    return partial(write, path, study.acquisition, study.result, view=view, inputs=inputs)
+    return partial(
+        write, path, study.acquisition, study.result, view=view, compared=study.kept, inputs=inputs
+    )
 
 
 def other_inputs(study: Study, viewer: ViewerModel | None) -> list[Path]:

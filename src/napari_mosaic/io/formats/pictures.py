@@ -3,7 +3,7 @@
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,8 @@ from napari_mosaic.io.formats.frames import Frames
 from napari_mosaic.io.stack import ArrayStack
 from napari_mosaic.model.limits import check_memory, check_stack
 
+# The Software of our own pictures, which are never taken for shots.
+PICTURE = "napari-mosaic picture"
 _PNG_HEADER = struct.Struct(">8s8xIIBB")
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
@@ -40,7 +42,13 @@ def open_frames(path: Path, array: str | None) -> Frames:
         if not is_png:
             picture.load()  # Only decoding shows that these are whole.
         shape = picture.size if colours.is_sideways(turn) else picture.size[::-1]
-    return Frames(_Picture(path, (1, *shape), dtype), notes=notes)
+    return Frames(_Picture(path, (1, *shape), dtype), notes=notes, restored=is_ours(path))
+
+
+def is_ours(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return f"tEXtSoftware\0{PICTURE}".encode() in file.read(256)
+    return False
 
 
 @contextmanager
