@@ -39,14 +39,22 @@ class DomeStatistics(NamedTuple):
 class Optics:
     """The instrument, in metres and radians. The defaults are the papers'.
 
-    Attributes
+    Parameters
     ----------
+    wavelength
+        The laser's.
     divergence
         The beam's far-field half-angle at 1/e² of its peak intensity.
     distance
         The range to the scene.
     field_of_view, pixels
         The camera's full angle, and the pixels that span it.
+
+    Examples
+    --------
+    >>> import napari_mosaic as nm
+    >>> round(nm.Optics().radius, 1), round(nm.Optics(divergence=0.54e-3).radius, 1)
+    (16.3, 8.1)
     """
 
     wavelength: float = 1.55e-6
@@ -88,7 +96,28 @@ def fried_length(optics: Optics, cn2: float) -> float:
 
 
 def dome_statistics(optics: Optics, cn2: float, scanner_jitter: float = 0.0) -> DomeStatistics:
-    """The domes for turbulence `cn2`, with a scanner whose own jitter is given in pixels."""
+    """Work out the domes' size and spread from the optics and the air.
+
+    Parameters
+    ----------
+    optics
+        The instrument.
+    cn2
+        The strength of the turbulence, in m^(-2/3).
+    scanner_jitter
+        The scanner's own pointing error per axis, in pixels.
+
+    Returns
+    -------
+    DomeStatistics
+        `radius`, `sigma_c` and `sigma_w`, in pixels.
+
+    Examples
+    --------
+    >>> import napari_mosaic as nm
+    >>> round(nm.dome_statistics(nm.Optics(), 1e-13).sigma_c, 2)
+    0.97
+    """
     check_range("scanner jitter", scanner_jitter)
     wander = _wander_angle(optics, cn2)
     return DomeStatistics(
@@ -99,7 +128,26 @@ def dome_statistics(optics: Optics, cn2: float, scanner_jitter: float = 0.0) -> 
 
 
 def implied_cn2(optics: Optics, sigma_c: float, scanner_jitter: float = 0.0) -> float:
-    """The Cn² that explains `sigma_c` pixels of wander: an upper bound, without the jitter."""
+    """Work out the turbulence that explains a wander. `measure_turbulence` does so for a run.
+
+    Parameters
+    ----------
+    optics
+        The instrument.
+    sigma_c, scanner_jitter
+        The domes' wander per axis, and the scanner's own share of it, in pixels.
+
+    Returns
+    -------
+    float
+        Cn² in m^(-2/3). It is an upper bound if the scanner's jitter is left out.
+
+    Examples
+    --------
+    >>> import napari_mosaic as nm
+    >>> f"{nm.implied_cn2(nm.Optics(), 0.97):.0e}"
+    '1e-13'
+    """
     check_range("sigma_c", sigma_c)
     check_range("scanner jitter", scanner_jitter)
     # The wander's variance is proportional to Cn².

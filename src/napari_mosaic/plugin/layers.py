@@ -13,6 +13,7 @@ from napari.utils.colormaps import DirectLabelColormap
 
 from napari_mosaic.analysis.colors import (
     COVERAGE_COLORMAP,
+    DRIFT_COLOR,
     FLAGGED_COLOR,
     RESIDUAL_COLORMAP,
     RESIDUAL_LIMIT,
@@ -39,8 +40,6 @@ from napari_mosaic.plugin.rings import (
 )
 from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag
 from napari_mosaic.restoration import Restoration, Round
-
-DRIFT_COLOR = "#ff3d8b"
 
 # The layers that every restoration gets, the ones that it shows, and those that need none.
 STANDARD = (Role.SHOTS, Role.ESTIMATE, Role.UNLIT, Role.DOMES, Role.TILING, Role.FITS)

@@ -8,7 +8,7 @@ import napari
 from napari.layers import Shapes
 from qtpy.QtCore import QTimer
 
-from napari_mosaic.analysis.colors import TILING_COLOR
+from napari_mosaic.analysis.colors import DRIFT_COLOR
 from napari_mosaic.analysis.coverage import noise_at_white, typical_radius
 from napari_mosaic.analysis.fewest_shots import WANTED_COVERAGE, fewest_shots
 from napari_mosaic.analysis.shaped_plan import ShapedPlan
@@ -204,8 +204,8 @@ class DesignerWidget(Panel):
         self._update()
         layer = self.region.value
         if not isinstance(layer, Shapes) or study_of(layer):
-            style = {"face_color": "transparent", "edge_color": TILING_COLOR, "name": "region"}
-            width = hairline(self._field())
+            style = {"face_color": "transparent", "edge_color": DRIFT_COLOR, "name": "region"}
+            width = 4 * hairline(self._field())
             layer = self.viewer.add_shapes(
                 ndim=2, edge_width=width, **style, **self._placement().options()
             )
