@@ -1,5 +1,6 @@
 """Putting layer data into a viewer, so that running again updates layers and adds none."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -86,10 +87,14 @@ def visible_roles(viewer: ViewerModel, study: Study) -> set[Role]:
 
 
 def restyle(layer: Layer, values: dict[str, Any]) -> None:
-    """Set the attributes that differ, since each one that is set redraws the layer."""
-    for name, value in values.items():
-        if name in ("data", "features") or not np.array_equal(getattr(layer, name), value):
-            setattr(layer, name, value)
+    """Set several attributes and redraw once, where each alone would redraw the layer."""
+    with ExitStack() as quiet:
+        for name in {"set_data", *(values.keys() & {"border_color", "border_width"})}:
+            quiet.enter_context(layer.events[name].blocker())
+        for name, value in values.items():
+            if name in ("data", "features") or not np.array_equal(getattr(layer, name), value):
+                setattr(layer, name, value)
+    layer.events.set_data()
 
 
 def _update(layer: Layer, data: Any, options: dict[str, Any]) -> None:
