@@ -1,23 +1,28 @@
-"""Restoration, as every interface calls it."""
+"""Restoration, as every interface calls it. `_stages` is the whole of it."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from napari_mosaic.fit import fusion, loop, outcome, passes, shots
+from napari_mosaic.fit.start import first_fit
+from napari_mosaic.fit.state import Fit
+from napari_mosaic.fit.terms.noise import final_law
 from napari_mosaic.image.image_steps import ImageStep
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.compiled import is_cached
+from napari_mosaic.model.cores import serial_blas
 from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.model.limits import check_restorable
 from napari_mosaic.model.settings import Settings
-from napari_mosaic.restoration import Progress, Restoration, Round
-from napari_mosaic.solver import outcome, passes
-from napari_mosaic.solver.gauss_newton import GaussNewton
-from napari_mosaic.solver.loop import alternate
-from napari_mosaic.solver.runtime import serial_blas
-from napari_mosaic.solver.start import set_up
+from napari_mosaic.restoration import Progress, Restoration, Round, next_round
+from napari_mosaic.verdict import refusals
+from napari_mosaic.verdict.doubts import doubts_about
 
 
 def restore(
@@ -28,33 +33,52 @@ def restore(
     settings: Settings | None = None,
     calibration: Calibration | None = None,
     start: Domes | None = None,
+    expected: Calibration | None = None,
     **options: Any,
 ) -> Restoration:
     """Recover the scene and every dome.
 
     Parameters
     ----------
+    acquisition
+        The shots, and whatever is known about them.
     method
-        "learned", "tv", "paper-2012" or "paper-2014"; None for the product's default.
+        "learned", "tv", "paper-2012" or "paper-2014"; None for the default, "learned".
     beta
         The papers' weight of total variation, in 1/counts. Alone, it selects "tv".
-    settings, **options
-        All the choices at once, or single fields of `Settings` such as `smoothing` or `exclude`.
+    settings
+        All the choices at once.
     calibration
         Values to hold instead of estimating them, such as another result's `calibration`.
     start
         Domes to start from, such as another result's `fitted`.
+    expected
+        Another run's `calibration` as a first guess. It saves time, and holds nothing.
+    **options
+        Single fields of `Settings`, such as `smoothing` or `exclude`.
+
+    Returns
+    -------
+    Restoration
+        The image in counts, the domes in pixels, and any `doubts`.
 
     Raises
     ------
     MosaicError
         If the frames are no mosaic, or a choice makes no sense.
+
+    Examples
+    --------
+    >>> import napari_mosaic as nm
+    >>> run = nm.simulate(nm.sample_scene("camera", (96, 96)), sigma=0.05, seed=0)
+    >>> result = nm.restore(run, "tv")
+    >>> result.image.shape, result.doubts
+    ((96, 96), ())
     """
-    options |= {
-        name: value for name, value in (("method", method), ("beta", beta)) if value is not None
-    }
-    settings = replace(settings or Settings(), **options)
-    last = deque(_rounds(acquisition, settings, calibration, start, previews=False), 1).pop()
+    named = {"method": method, "beta": beta}
+    options |= {name: value for name, value in named.items() if value is not None}
+    settings = (settings or Settings()).changed(**options)
+    last = deque(_rounds(acquisition, settings, calibration, start, expected, False), 1).pop()
     assert last.result is not None
     return last.result
 
@@ -65,22 +89,121 @@ def restore_rounds(
     calibration: Calibration | None = None,
     start: Domes | None = None,
 ) -> Iterator[Round]:
-    """Yield the state after each round; the last has `.result`. Stop iterating to cancel.
+    """Restore as `restore` does, round by round. Stop iterating to cancel.
 
-    A warm rerun passes `calibration=result.calibration, start=result.fitted`.
+    Parameters
+    ----------
+    acquisition, settings, calibration, start
+        As for `restore`. A warm rerun passes `result.calibration` and `result.fitted`.
+
+    Yields
+    ------
+    Round
+        A preview `image`, the `domes` and the `progress`. The last one has the `result`.
+
+    Examples
+    --------
+    >>> import napari_mosaic as nm
+    >>> run = nm.simulate(nm.sample_scene("camera", (96, 96)), seed=0)
+    >>> *previews, last = nm.restore_rounds(run, nm.Settings("tv"))
+    >>> previews[0].result, last.result.method
+    (None, 'tv')
     """
-    return _rounds(acquisition, settings or Settings(), calibration, start, previews=True)
+    return _rounds(acquisition, settings or Settings(), calibration, start, None, True)
 
 
 def resmooth(result: Restoration, settings: Settings) -> Restoration:
-    """The same domes with another image step or smoothing; fast enough for a slider."""
+    """The same domes with another image step or smoothing; fast enough for a slider.
+
+    Parameters
+    ----------
+    result
+        A restoration.
+    settings
+        The method and the weight to use. The edits stay those of `result`, whose fit they made.
+
+    Returns
+    -------
+    Restoration
+        A copy with the new image.
+
+    Examples
+    --------
+    >>> import napari_mosaic as nm
+    >>> result = nm.restore(nm.simulate(nm.sample_scene("camera", (96, 96)), seed=0), "tv")
+    >>> round(nm.resmooth(result, nm.Settings(smoothing=1.5)).smoothing, 3)
+    1.5
+    """
+    settings = settings.with_edits_of(result.settings)
     step = ImageStep(settings, result.fused)
     return replace(result, image=step(result.fused), beta=step.beta, settings=settings)
 
 
 def is_compiled() -> bool:
     """False until the kernels are cached on disk: the first restoration then takes a while."""
-    return is_cached(passes.inspect)
+    return is_cached(passes.bin_residuals)
+
+
+def _stages(
+    acquisition: Acquisition,
+    settings: Settings,
+    held: Calibration,
+    start: Domes | None,
+    expected: Calibration | None,
+    previews: bool,
+) -> Iterator[Round]:
+    history: list[Progress] = []
+    descends = settings.steps.dome_step != "gauss-newton"
+
+    # Calibrate, then fit. The papers' methods take the bench as known, so they need both too.
+    fitting = loop.rounds(first_fit(acquisition, settings, held, start, expected))
+    fit = yield from _shown(fitting, [] if descends else history, previews and not descends)
+    refusals.check(fit)
+    fit = shots.flagged(outcome.under_own_peak(fit))
+    law, variances = final_law(fit), fit.variances_with_plan()
+
+    # Fuse, and judge.
+    fused, saturated = fusion.fuse(fit, law, variances)
+    doubts = doubts_about(fit, variances, saturated)
+    calibration = outcome.calibration_of(fit, law, rerun=start is not None)
+    denoise = ImageStep(settings, fused)
+    if descends:
+        from napari_mosaic.papers.alternation import alternate
+
+        fit, fused = yield from alternate(fit, start, denoise, history)
+    columns, extras = shots.dome_table(fit, law, variances), outcome.maps_of(fit)
+    domes, used = fit.model.on_scene, fit.used
+    # On a large field the image step needs the memory that the windows held.
+    del fit
+
+    # Denoise.
+    image = denoise(fused)
+    if not descends:
+        history.append(
+            next_round(acquisition, image, domes, used, history[-1].energy, loop.ENERGY).progress
+        )
+    record = image, fused.lit, columns, denoise.beta, fused, calibration, settings, tuple(history)
+    yield Round(
+        image, domes, history[-1], Restoration(*record, doubts, saturated=saturated, **extras)
+    )
+
+
+def _shown(
+    fits: Iterator[Fit], history: list[Progress], previews: bool
+) -> Generator[Round, None, Fit]:
+    """Yield each fit as a round, add it to `history`, and return the last."""
+    before = None
+    for fit in fits:
+        image = fusion.preview(fit) if previews else np.empty((0, 0), np.float32)
+        domes, energy = fit.model.on_scene, loop.energy(fit)
+        state = next_round(
+            fit.task.acquisition, image, domes, fit.used, energy, loop.ENERGY, before
+        )
+        history.append(state.progress)
+        before = domes
+        if previews:
+            yield state
+    return fit
 
 
 def _rounds(
@@ -88,59 +211,18 @@ def _rounds(
     settings: Settings,
     calibration: Calibration | None,
     start: Domes | None,
+    expected: Calibration | None,
     previews: bool,
 ) -> Iterator[Round]:
     if not isinstance(acquisition, Acquisition):
         raise MosaicError("restore takes an Acquisition: make one with read or Acquisition(shots)")
-    states = _solve(acquisition, settings, calibration or Calibration(), start, previews)
+    check_restorable(
+        len(acquisition), acquisition.shape, acquisition.source, acquisition.frame_shape
+    )
+    stages = _stages(acquisition, settings, calibration or Calibration(), start, expected, previews)
     while True:
         with serial_blas():
-            state = next(states)
+            state = next(stages)
         yield state
         if state.result is not None:
             return
-
-
-def _solve(
-    acquisition: Acquisition,
-    settings: Settings,
-    calibration: Calibration,
-    start: Domes | None,
-    previews: bool,
-) -> Iterator[Round]:
-    fast = GaussNewton(*set_up(acquisition, settings, calibration, start))
-    problem, history = fast.problem, list[Progress]()
-    descends = settings.steps.dome_step != "gauss-newton"
-
-    # The papers' methods take the bench as known, so the fast step calibrates for them too.
-    preview = (lambda fused: fused.preview) if previews and not descends else None
-    for state in alternate(fast, preview):
-        if not descends:
-            history.append(state.progress)
-            yield state
-    outcome.check(fast)
-    variances, detail = fast.errors_with_plan(), fast.detail
-    problem.distrust_wings(variances)
-    found, fused = outcome.calibration(problem, rerun=start is not None), detail.fused()
-    image_step = ImageStep(settings, fused)
-    if descends:
-        from napari_mosaic.papers.paper_step import PaperStep
-
-        problem.restart(start)
-        descent = PaperStep(problem, image_step, detail)
-        for state in alternate(descent, image_step):
-            history.append(state.progress)
-            yield state
-        detail = descent.detail
-        fused, image = detail.fused(), state.image
-    table = outcome.dome_table(fast, detail, variances)
-    if not descends:
-        # On a large field the image step needs the memory that the windows held.
-        del fast, problem, detail
-        image = image_step(fused)
-        psnr = None if acquisition.truth is None else acquisition.truth.psnr(image)
-        history.append(replace(state.progress, movement=0.0, psnr=psnr))
-    result = Restoration(
-        image, fused.lit, table, image_step.beta, fused, found, settings, tuple(history)
-    )
-    yield Round(image, state.domes, history[-1], result)

@@ -1,7 +1,6 @@
 """The papers' ways of choosing parameters: β against a known scene, σ from wavelets."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +15,6 @@ from napari_mosaic.restoration import Restoration
 _SPAN, _PRECISION = 4.0, 0.1
 _WIDENINGS = 4
 _WAVELET_FRAMES = 32
-_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 def best_beta(
@@ -25,12 +23,31 @@ def best_beta(
     scene: np.ndarray | None = None,
     pilot: Restoration | None = None,
 ) -> Restoration:
-    """The restoration whose β gives the least squared error, by golden-section search.
+    """The restoration whose β gives the least squared error, by Brent's golden-section search.
 
-    The search holds the domes of `pilot`, by default a first restoration with `settings`; the
-    result is a warm rerun from them with the β found. `scene` is the truth in the shots' units, by
-    default a simulation's own.
+    Parameters
+    ----------
+    acquisition, settings
+        As for `restore`. Unless another method is named, it is "tv".
+    scene
+        The truth in the shots' units, by default a simulation's own.
+    pilot
+        A restoration whose domes the search holds, by default a first one with `settings`.
+
+    Returns
+    -------
+    Restoration
+        A warm rerun from those domes, with the β found.
+
+    Examples
+    --------
+    >>> import napari_mosaic as nm
+    >>> run = nm.simulate(nm.sample_scene("camera", (96, 96)), seed=0)
+    >>> 0.5 < nm.best_beta(run).smoothing < 1.5
+    True
     """
+    from scipy.optimize import minimize_scalar
+
     scene = _known_scene(acquisition, scene)
     settings = settings or Settings()
     # Naming any β selects tv, unless another method is named.
@@ -45,7 +62,8 @@ def best_beta(
 
     best, span = math.log(first.beta or 1 / first.sigma), math.log(_SPAN)
     for _ in range(_WIDENINGS):
-        center, best = best, golden_section(error, best - span, best + span, _PRECISION)
+        bounds, options = (best - span, best + span), {"xatol": _PRECISION / 2}
+        center, best = best, minimize_scalar(error, bounds=bounds, options=options).x
         if abs(best - center) < span - _PRECISION:
             break
     return restore(
@@ -53,28 +71,26 @@ def best_beta(
     )
 
 
-def golden_section(
-    function: Callable[[float], float], low: float, high: float, precision: float
-) -> float:
-    """Kiefer's search for the minimum of a unimodal function, to a bracket `precision` wide."""
-    left, right = high - _GOLDEN * (high - low), low + _GOLDEN * (high - low)
-    at_left, at_right = function(left), function(right)
-    while _GOLDEN * (high - low) > precision:
-        if at_left <= at_right:
-            high, right, at_right = right, left, at_left
-            left = high - _GOLDEN * (high - low)
-            at_left = function(left)
-        else:
-            low, left, at_left = left, right, at_right
-            right = low + _GOLDEN * (high - low)
-            at_right = function(right)
-    return left if at_left <= at_right else right
-
-
 def wavelet_sigma(acquisition: Acquisition) -> float:
-    """Donoho and Johnstone's estimate of the noise in counts: the median over a few shots.
+    """Donoho and Johnstone's estimate of the noise, which the papers use.
 
     It sees mostly dark pixels, so it gives the read noise and misses photon noise.
+
+    Parameters
+    ----------
+    acquisition
+        The shots, of which a few are looked at.
+
+    Returns
+    -------
+    float
+        σ in counts.
+
+    Examples
+    --------
+    >>> import napari_mosaic as nm
+    >>> round(nm.wavelet_sigma(nm.simulate(nm.sample_scene("camera", (96, 96)), seed=0)), 2)
+    0.1
     """
     from skimage.restoration import estimate_sigma
 

@@ -46,3 +46,11 @@ def test_a_spot_half_off_the_edge_is_fitted():
 def test_a_blank_frame_is_refused():
     with pytest.raises(nm.MosaicError, match="light"):
         nm.fit_spot(np.ones((20, 20)))
+
+
+def test_noise_holds_no_spot_and_a_stuck_pixel_is_none():
+    with pytest.raises(nm.MosaicError, match="No spot"):
+        nm.fit_spot(np.random.default_rng(3).normal(100, 5, (200, 150)))
+    frame = frame_with_spot((120, 200), (40, 150), (9, 9), noise=3)
+    frame[100, 20] = 65535
+    assert nm.fit_spot(frame).radius == pytest.approx(9, rel=0.03)

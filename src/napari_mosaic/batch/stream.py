@@ -1,9 +1,9 @@
-"""Restoring one mosaic after another, on every core, with one calibration."""
+"""Restoring one mosaic after another on every core, each starting from an earlier one."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -14,15 +14,12 @@ from napari_mosaic.batch.failures import describe
 from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
+from napari_mosaic.model.cores import usable_cores
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.settings import Settings
 from napari_mosaic.pipeline import restore
 from napari_mosaic.restoration import Restoration
 
-# A shared calibration has stopped fitting when this much more of the shots is left out than in
-# the mosaic that it came from, or when the median χ² has grown by this factor.
-MORE_LEFT_OUT = 0.2
-CHI2_GROWTH = 1.5
 # A mosaic up to this size is read in one go; a larger one streams from its file.
 IN_MEMORY_BYTES = 2**27
 
@@ -53,12 +50,6 @@ class Pending(NamedTuple):
     load: Callable[[], Acquisition]
 
 
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 def in_memory(acquisition: Acquisition) -> Acquisition:
     shots = acquisition.shots
     if not isinstance(shots, LazyStack) or shots.nbytes > IN_MEMORY_BYTES:
@@ -73,7 +64,30 @@ def restore_recording(
     *,
     equip: Equip | None = None,
 ) -> Generator[RestoredMosaic, None, None]:
-    """Yield each mosaic restored, in order, as `restore_stream` does. Stop iterating to cancel."""
+    """Restore a sequence of mosaics, several at a time. Stop iterating to cancel.
+
+    Parameters
+    ----------
+    recording
+        The mosaics, such as `read_recording` gives.
+    settings, calibration
+        As for `restore`. What `calibration` does not hold is found anew for each mosaic.
+    equip
+        Applied to each acquisition first, to add a dark frame for instance.
+
+    Yields
+    ------
+    RestoredMosaic
+        Each mosaic's `result` or `error`, in order.
+
+    Examples
+    --------
+    >>> import napari_mosaic as nm
+    >>> scene = nm.sample_scene("camera", (96, 96))
+    >>> mosaics = [nm.simulate(scene, seed=seed) for seed in range(2)]
+    >>> [mosaic.result.image.shape for mosaic in restore_recording(mosaics, nm.Settings("tv"))]
+    [(96, 96), (96, 96)]
+    """
     mosaics = (
         Pending(f"mosaic {index}", partial(recording.__getitem__, index))
         for index in range(len(recording))
@@ -89,8 +103,8 @@ def restore_stream(
 ) -> Generator[RestoredMosaic, None, None]:
     """Restore mosaics as they come; a source with nothing ready yet gives None.
 
-    What `calibration` sets is held throughout. The rest is found from the first mosaic that
-    restores, and again from any mosaic that it no longer fits, as after a dropped frame.
+    What `calibration` sets is held throughout. The rest is found for each mosaic, starting
+    from the scan, the beam and the camera of the first one that restores.
     `equip` is applied to each acquisition first, to add a dark frame for instance.
     """
     restorer = _Restorer(settings or Settings(), calibration or Calibration(), equip)
@@ -119,29 +133,12 @@ def restore_stream(
         pool.shutdown(cancel_futures=True)
 
 
-class _Fit(NamedTuple):
-    """How well a calibration explains a mosaic."""
-
-    left_out: float
-    chi2: float
-
-    @classmethod
-    def of(cls, result: Restoration) -> "_Fit":
-        used, chi2 = result.columns["used"], result.columns["chi2"]
-        return cls(1 - float(np.mean(used)), float(np.nanmedian(chi2)))
-
-    def worse_than(self, other: "_Fit") -> bool:
-        return (
-            self.left_out > other.left_out + MORE_LEFT_OUT or self.chi2 > CHI2_GROWTH * other.chi2
-        )
-
-
 class _Shared(NamedTuple):
-    """A calibration, the mosaic that it came from, and how well it fitted there."""
+    """What an earlier mosaic showed of the instrument, that mosaic, and if it was doubted."""
 
     calibration: Calibration
     origin: Acquisition
-    fit: _Fit
+    doubted: bool
 
     def describes(self, acquisition: Acquisition) -> bool:
         """Whether the mosaic has the same frames and the same planned scan."""
@@ -175,23 +172,12 @@ class _Restorer:
     def _restore(
         self, acquisition: Acquisition, shared: _Shared | None
     ) -> tuple[Restoration, _Shared | None]:
+        run = partial(restore, acquisition, settings=self.settings, calibration=self.given)
         if shared and shared.describes(acquisition):
-            try:
-                result = restore(
-                    acquisition, settings=self.settings, calibration=shared.calibration
-                )
-                if not _Fit.of(result).worse_than(shared.fit):
+            # If the guess misleads, the mosaic alone either restores or names the real cause.
+            with suppress(MosaicError):
+                result = run(expected=shared.calibration)
+                if not result.doubts or shared.doubted:
                     return result, None
-            except MosaicError:
-                pass  # The mosaic's own calibration either works or names the real cause.
-        result = restore(acquisition, settings=self.settings, calibration=self.given)
-        return result, _Shared(self._lasting(result.calibration), acquisition, _Fit.of(result))
-
-    def _lasting(self, found: Calibration) -> Calibration:
-        """A camera's offset drifts, and clipping may first show in a later, brighter mosaic."""
-        clips = found.saturation is not None and np.isfinite(found.saturation)
-        return replace(
-            found,
-            offset=self.given.offset,
-            saturation=found.saturation if clips else self.given.saturation,
-        )
+        result = run()
+        return result, _Shared(result.calibration, acquisition, bool(result.doubts))

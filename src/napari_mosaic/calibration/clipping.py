@@ -6,9 +6,25 @@ _LEAST_PILE = 5
 
 
 def clipping_level(frames: np.ndarray, full_scale: float | None = None) -> float:
-    """The count at which `frames` clip, or infinity if they do not.
+    """The count at which a camera clips.
 
-    They clip if they reach a known `full_scale`, or if samples pile up on the highest count.
+    Parameters
+    ----------
+    frames
+        Any array of counts.
+    full_scale
+        The camera's largest count, if it is known. Reaching it once is clipping; otherwise samples
+        must pile up on the highest count.
+
+    Returns
+    -------
+    float
+        The level in counts, or infinity if the frames do not clip.
+
+    Examples
+    --------
+    >>> clipping_level(np.minimum(np.arange(100).reshape(10, 10), 63))
+    63.0
     """
     rows = np.asarray(frames).reshape(len(frames), -1)
     rows = rows.astype(np.result_type(rows, np.float32), copy=False)

@@ -22,6 +22,8 @@ class Geometry:
         Whether the frames had to be searched, for want of a plan that fitted them.
     unplaced
         Shots that show no spot and have no place in the plan.
+    laser_off
+        Frames that were taken without the laser on purpose.
     reordered
         Whether the table's rows were found to belong to other frames.
     notes
@@ -34,5 +36,6 @@ class Geometry:
     measured: bool = False
     surveyed: bool = False
     unplaced: tuple[int, ...] = ()
+    laser_off: tuple[int, ...] = ()
     reordered: bool = False
     notes: tuple[str, ...] = ()

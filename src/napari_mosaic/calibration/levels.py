@@ -2,38 +2,59 @@
 
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.ranks import quantile
 
-_FRAMES = 6
-_BLOCK = 4
+# Frames that are looked at, and the side of the blocks of samples that are taken from them.
+_FRAMES, _BLOCK = 6, 4
 # Float32 sums resolve no noise finer than this share of the peak.
 _FINEST_NOISE = 1e-5
 
 
-@dataclass(frozen=True)
-class Levels:
-    """Rough figures in counts, which the fit refines. `peak` is above `offset`.
+class Floor(NamedTuple):
+    """The count at which dark noise is cut off, and the mean and variance of what it hides."""
 
-    The noise cannot be below `least_sigma`, that of rounding. A camera that cuts off its dark
-    noise has a `floor`: the count at which it does, and the mean of what that count stands for.
+    level: float
+    mean: float
+    variance: float
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """Rough figures in counts, which the fit refines.
+
+    Attributes
+    ----------
+    peak
+        The brightest spot, above `offset`.
+    least_sigma
+        The noise of rounding to whole counts.
+    markers
+        (n, 2) rows and columns of a frame that hold a marker or metadata, not light.
     """
 
     offset: float
     sigma: float
     peak: float
     least_sigma: float
-    floor: tuple[float, float] | None
+    floor: Floor | None
+    markers: np.ndarray
+
+    @property
+    def counts_photons(self) -> bool:
+        """Whether the dark is whole counts with no other noise, as a photon counter's is."""
+        return 2 * _FINEST_NOISE * self.peak < self.least_sigma >= self.sigma
 
 
 def spread_shots(count: int, most: int) -> np.ndarray:
-    """Up to `most` shots spread through the run, at steps that follow no scan's period."""
+    """Up to `most` shots spread through the run, by the golden ratio, which fits no period."""
     if count <= most:
         return np.arange(count)
-    return np.unique((np.arange(1, most + 1) * 0.618034 % 1 * count).astype(int))
+    return np.unique((np.arange(1, most + 1) * (5**0.5 - 1) / 2 % 1 * count).astype(int))
 
 
 def less_offset(counts: np.ndarray, offset: float, out: np.ndarray) -> np.ndarray:
@@ -42,13 +63,16 @@ def less_offset(counts: np.ndarray, offset: float, out: np.ndarray) -> np.ndarra
     return np.subtract(counts, np.float64(offset) if precise else np.float32(offset), out=out)
 
 
-def signal(acquisition: Acquisition, k: int, offset: float) -> np.ndarray:
+def signal(acquisition: Acquisition, k: int, levels: Levels) -> np.ndarray:
     """Frame k as floats, less the offset and any dark frame; 0 where it has no value."""
-    frame = less_offset(acquisition.frame(k), offset, np.empty(acquisition.frame_shape, np.float32))
+    frame = np.empty(acquisition.frame_shape, np.float32)
+    less_offset(acquisition.frame(k), levels.offset, frame)
     if acquisition.dark is not None:
         inside, field = acquisition.overlap(k)
         frame[inside] -= acquisition.dark[field]
-    frame[~np.isfinite(frame)] = 0
+    frame[*levels.markers.T] = 0
+    if not np.isfinite(frame.max() - frame.min()):
+        frame[~np.isfinite(frame)] = 0
     return frame
 
 
@@ -63,58 +87,72 @@ def first_look(acquisition: Acquisition) -> Levels:
     """Measure the levels, and refuse a stack in which there is nothing to restore."""
     if len(acquisition) < 2:
         raise acquisition.refusal("a single frame is no mosaic: restoring needs many shots")
-    if min(acquisition.frame_shape) <= 2 * _BLOCK - 2:
+    if min(acquisition.frame_shape) < 2 * _BLOCK - 1:
         height, width = acquisition.frame_shape
         raise acquisition.refusal(f"frames of {height}×{width} pixels are too small to hold a spot")
-    looks = [
-        look for k in spread_shots(len(acquisition), _FRAMES) if (look := _look(acquisition, k))
-    ]
-    if not looks:
-        first = next(filter(None, (_look(acquisition, k) for k in range(len(acquisition)))), None)
-        if first is None:
-            raise acquisition.refusal(
-                "the frames hold no light: each is all zero, constant or missing"
-            )
-        looks = [first]
-    pairs, tops = np.concatenate([pairs for pairs, _ in looks]), [top for _, top in looks]
+    shots = spread_shots(len(acquisition), _FRAMES)
+    frames = [frame for k in shots if (frame := _varied(acquisition, k)) is not None]
+    others = (_varied(acquisition, k) for k in range(len(acquisition)))
+    frames = frames or [next((frame for frame in others if frame is not None), np.empty(0))]
+    if not frames[0].size:
+        raise acquisition.refusal("the frames hold no light: each is all zero, constant or missing")
 
+    pairs = np.concatenate([_pairs(frame) for frame in frames])
     means = np.nanmean(pairs, (1, 2))
     darkest = np.argsort(means)[: len(means) // 2 + 1]
     offset = float(means[darkest[len(darkest) // 2]])
-    peak = max(max(tops) - offset, float(np.ptp(means)))
     steps = np.abs(pairs[:, 0] - pairs[:, 1])
-    quantum = float(np.min(steps, where=steps > 0, initial=peak))
+    peak = max(map(_top, frames)) - offset
+    quantum = float(np.min(steps, where=steps > 0, initial=abs(peak) or 1))
     least = max(quantum / np.sqrt(12), _FINEST_NOISE * peak)
     steps = steps[darkest][np.isfinite(steps[darkest])]
     # The rms without hot pixels; a median would fail on counts that differ by 0 or 1.
     steps = steps[steps <= 3 * quantile(steps, 0.95)]
-    sigma = max(float(np.sqrt(np.mean(steps**2) / 2)), least)
-    floor = None if acquisition.dark is not None else _floor(pairs[darkest].ravel(), quantum)
-    return Levels(offset, sigma, max(peak - 3 * sigma, sigma), least, floor)
+    sigma, floor = max(float(np.sqrt(np.mean(steps**2) / 2)), least), None
+    if acquisition.dark is None and (cut := _floor(pairs[darkest].ravel(), quantum)):
+        floor, offset, sigma = cut
+    peak = max(peak, sigma)
+    return Levels(offset, sigma, peak, least, floor, _markers(frames, offset, peak + 6 * sigma))
 
 
-def _look(acquisition: Acquisition, k: int) -> tuple[np.ndarray, float] | None:
-    """Blocks of pairs of neighbouring pixels, (n, 2, 16), and the frame's top; None if blank."""
+def _varied(acquisition: Acquisition, k: int) -> np.ndarray | None:
+    """Frame k less the dark frame, with NaN where it has no value; None if it is blank."""
     frame = acquisition.frame(k)
+    frame = frame.astype(np.result_type(frame, np.float32))
     if acquisition.dark is not None:
         inside, field = acquisition.overlap(k)
-        frame = frame[inside] - acquisition.dark[field]
-    top, bottom = float(np.fmax.reduce(frame, None)), float(np.fmin.reduce(frame, None))
-    if not np.isfinite(top - bottom):
-        finite = frame[np.isfinite(frame)]
-        top, bottom = (float(finite.max()), float(finite.min())) if finite.size else (0, 0)
+        frame[inside] -= acquisition.dark[field]
+    frame[np.isinf(frame)] = np.nan
+    varies = np.fmax.reduce(frame, None) > np.fmin.reduce(frame, None)
+    return frame if varies and np.isfinite(frame[:, 1:] + frame[:, :-1]).mean() > 0.25 else None
+
+
+def _pairs(frame: np.ndarray) -> np.ndarray:
+    """Blocks of pairs of neighbouring pixels from all over the frame, (n, 2, 16)."""
     stride = max(1, min(frame.shape) // 32)
     both = np.stack([frame[::stride, :-1:stride], frame[::stride, 1::stride]], dtype=float)
-    both[np.isinf(both)] = np.nan
     rows, cols = (side // _BLOCK for side in both.shape[1:])
     blocks = both[:, : rows * _BLOCK, : cols * _BLOCK].reshape(2, rows, _BLOCK, cols, _BLOCK)
     pairs = blocks.transpose(1, 3, 0, 2, 4).reshape(-1, 2, _BLOCK**2)
-    pairs = pairs[np.isfinite(pairs[:, 0] + pairs[:, 1]).sum(1) > _BLOCK**2 / 4]
-    return (pairs, top) if top > bottom and len(pairs) else None
+    return pairs[np.isfinite(pairs[:, 0] + pairs[:, 1]).any(1)]
 
 
-def _floor(dark: np.ndarray, quantum: float) -> tuple[float, float] | None:
-    """Where Gaussian noise is cut off from below, if it is. Photon counts of 0 are no such cut."""
+def _top(frame: np.ndarray) -> float:
+    """The highest level that is several pixels wide, which a hot pixel or a marker row is not."""
+    eroded = np.fmin(frame[:-2], frame[2:])
+    return float(np.fmax.reduce(np.fmin(eroded[:, :-2], eroded[:, 2:]), None))
+
+
+def _markers(frames: list[np.ndarray], offset: float, reach: float) -> np.ndarray:
+    """Pixels that are further from the offset than any light, in a third of the frames or more."""
+    wild = [np.flatnonzero(np.abs(frame - offset) > 2 * reach) for frame in frames]
+    pixels, counts = np.unique(np.concatenate(wild), return_counts=True)
+    often = pixels[counts > max(len(frames) / 3, 1)]
+    return np.column_stack(np.unravel_index(often, frames[0].shape))
+
+
+def _floor(dark: np.ndarray, quantum: float) -> tuple[Floor, float, float] | None:
+    """Where Gaussian noise is cut off from below, if it is; and its mean and σ before the cut."""
     lowest = float(np.fmin.reduce(dark))
     above = dark[dark > lowest]
     cut = float(np.mean(dark == lowest))
@@ -122,7 +160,10 @@ def _floor(dark: np.ndarray, quantum: float) -> tuple[float, float] | None:
         return None
     normal, edge = NormalDist(), lowest + quantum / 2
     height = normal.inv_cdf(cut)
-    sigma = (quantile(above, 0.7) - edge) / (normal.inv_cdf(cut + 0.7 * (1 - cut)) - height)
+    sigma = (quantile(above, 0.5) - edge) / (normal.inv_cdf((1 + cut) / 2) - height)
+    # Photon counts of 0 are no such cut.
     if sigma < 1.5 * quantum or cut < 1.5 * np.mean(dark == above.min()):
         return None
-    return lowest, edge - sigma * (height + normal.pdf(height) / cut)
+    mean, hazard = edge - sigma * height, normal.pdf(height) / cut
+    variance = sigma**2 * (1 - hazard * (height + hazard))
+    return Floor(lowest, mean - sigma * hazard, variance), mean, sigma

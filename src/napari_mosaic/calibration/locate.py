@@ -14,6 +14,7 @@ from napari_mosaic.model.acquisition import Acquisition
 # A table's width is replaced if it is off by more than this factor; the fit mends less.
 _WIDTH_TOLERANCE = 1.35
 _MOST_ASSIGNMENTS = 4_000_000
+_IF_THUMBNAILS = ". If these frames are thumbnails, they need top and left in their shot table"
 
 
 def locate(
@@ -28,12 +29,14 @@ def locate(
     `faint` says that there is light where the table puts it, if perhaps too little to survey.
     """
     found = survey(acquisition, levels)
-    if found.sure.sum() < max(2, len(acquisition) // 10):
+    if acquisition.origins is not None and centers is None and acquisition.commands is None:
+        found = _at_thumbnail_middles(acquisition, found)
+    if found.lit.sum() < max(2, min(len(acquisition) // 20, 10)):
         if faint and centers is not None and radii is not None:
             return Geometry(centers, radii)
         raise acquisition.refusal(
-            "no laser spot moves from frame to frame: the frames hold only noise, or the same "
-            "flood-lit scene"
+            "the frames hold only noise, or the same flood-lit scene, but a mosaic has one laser "
+            "spot that moves from frame to frame"
         )
     _check_single_spots(acquisition, found)
     if radii is None:
@@ -54,18 +57,41 @@ def locate(
     return geometry
 
 
+def _at_thumbnail_middles(acquisition: Acquisition, found: Survey) -> Survey:
+    """Thumbnails are read around where the scanner aims, which places even a dark shot.
+
+    Only at the field's edge may one have been moved inward. If the spots are plainly elsewhere in
+    their thumbnails, the survey stands.
+    """
+    corners, sides = acquisition.corners, np.array(acquisition.frame_shape)
+    middles = corners + (sides - 1) / 2
+    low, high = corners == 0, corners + sides == acquisition.shape
+    inner = ~(low | high) & found.sure[:, None]
+    if inner.sum(0).min() < 3:
+        return found
+    misses = np.where(inner, found.centers - middles, np.nan)
+    shift = np.nanmedian(misses, 0)
+    if np.nanmedian(np.abs(misses - shift)) > found.radius / 3:
+        return found
+    aims = middles + shift * (np.abs(shift) > found.radius / 4)
+    centers = np.where(low, np.minimum(found.centers, aims), aims)
+    centers = np.where(high & ~low, np.maximum(found.centers, aims), centers)
+    placed = found.sure | ~(low | high).any(1)
+    return replace(found, centers=centers, anchored=placed)
+
+
 def _check_single_spots(acquisition: Acquisition, found: Survey) -> None:
     if np.median(found.focus[found.sure]) < 0.8:
         raise acquisition.refusal(
-            "each frame holds several spots, or light all over, but a mosaic has one laser spot "
-            "in each frame"
+            "each frame holds several spots, or is flood-lit, but a mosaic has one laser spot in "
+            "each frame" + _IF_THUMBNAILS * (acquisition.origins is None)
         )
     centers = found.centers[found.sure]
     travel = np.quantile(np.linalg.norm(centers - np.median(centers, axis=0), axis=1), 0.75)
     if travel < 0.5 * found.radius:
         raise acquisition.refusal(
-            "the light is in the same place in every frame, so these frames are flood-lit or are "
-            "thumbnails; thumbnails need the columns top and left in their shot table"
+            "the light is in the same place in every frame, as if flood-lit, but a mosaic has one "
+            "laser spot that moves" + _IF_THUMBNAILS * (acquisition.origins is None)
         )
 
 
@@ -115,7 +141,7 @@ def _from_table(
 
 
 def _from_spots(acquisition: Acquisition, found: Survey, radii: np.ndarray) -> Geometry:
-    lattice = find_lattice(found.centers[found.sure])
+    lattice, laser_off = find_lattice(found.centers[found.sure]), _without_laser(found)
     if lattice is None:
         centers, unplaced = found.centers, ~found.sure
         note = (
@@ -123,20 +149,21 @@ def _from_spots(acquisition: Acquisition, found: Survey, radii: np.ndarray) -> G
             "wander cannot be told from the scan."
         )
     else:
-        centers, unplaced = _seat(acquisition, found, lattice)
+        centers, unplaced = _seat(acquisition, found, lattice, laser_off)
         note = "The domes were found from the frames, on a regular tiling."
     return Geometry(
         centers,
         radii,
         regular=lattice is not None,
         measured=True,
-        unplaced=tuple(np.flatnonzero(unplaced).tolist()),
+        unplaced=tuple(np.flatnonzero(unplaced & ~laser_off).tolist()),
+        laser_off=tuple(np.flatnonzero(laser_off).tolist()),
         notes=(note,),
     )
 
 
 def _seat(
-    acquisition: Acquisition, found: Survey, lattice: Lattice
+    acquisition: Acquisition, found: Survey, lattice: Lattice, laser_off: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give each shot its site. Shots that are dark, or crowd another's, take the vacant ones."""
     index = np.rint(lattice.index(found.centers)).astype(int)
@@ -151,21 +178,67 @@ def _seat(
     np.maximum.at(best, site, fit)
     # Repeated shots of one site have about equal shares of it.
     seated = found.sure & (fit > 0.7 * best[site]) & (fit > 0.3 * np.median(fit[found.sure]))
+    if found.anchored is not None:
+        seated = found.sure & (np.linalg.norm(centers - found.centers, axis=1) < found.radius)
     best[:] = 0
     best[site[seated]] = 1
     vacant = lattice.site(np.argwhere(best.reshape(extent) == 0) + low)
     depth = np.minimum(vacant + 0.5, np.array(acquisition.shape) - 0.5 - vacant).min(1)
     vacant, depth = vacant[depth > -0.25 * found.radius], depth[depth > -0.25 * found.radius]
-    waiting = shots[~seated]
+    waiting = shots[~seated & ~laser_off]
     if 0 < len(waiting) * len(vacant) <= _MOST_ASSIGNMENTS:
         away = np.linalg.norm(found.centers[waiting, None] - vacant, axis=2) / found.radius
         # With no light to go by, a site amid the scan is likelier than one on its rim.
         crowd = spatial.KDTree(centers[seated]).query(vacant, min(4, seated.sum()))[0]
         cost = 3 * crowd.reshape(len(vacant), -1).mean(1) / found.radius
         cost = cost + 3 * (depth < 0.25 * found.radius) - found.strength_at(waiting, vacant)
+        pitch, foreseen = np.linalg.norm(lattice.basis, axis=1).min(), np.empty_like(centers)
+        foreseen[~laser_off] = _foreseen(centers[~laser_off], seated[~laser_off], pitch)
+        cost -= 100 * (np.linalg.norm(foreseen[waiting, None] - vacant, axis=2) < pitch / 2)
         chosen, places = optimize.linear_sum_assignment(cost)
         near = ~found.sure[waiting[chosen]] | (away[chosen, places] < 3)
         centers[waiting[chosen[near]]] = vacant[places[near]]
         seated[waiting[chosen[near]]] = True
     centers[~seated] = found.centers[~seated]
     return centers, ~seated & ~found.sure
+
+
+def _without_laser(found: Survey) -> np.ndarray:
+    """Frames taken without the laser at a fixed period, between frames that go on with the scan."""
+    lit, shots = found.lit, np.arange(len(found.lit))
+    for period in range(2, min(len(shots) // 8, 64)):
+        shares = np.bincount(shots % period, lit) / np.bincount(shots % period)
+        dark = (shares < shares.max() / 10)[shots % period]
+        # A dark column of the scene is periodic too, but then the spot skips a site.
+        before = np.flatnonzero(lit & ~dark)
+        steps = np.linalg.norm(np.diff(found.centers[before], axis=0), axis=1)
+        across = np.diff(np.cumsum(dark)[before]) > 0
+        if across.any() and (
+            period == 2 or np.median(steps[across]) < 1.5 * np.quantile(steps, 0.25)
+        ):
+            return dark
+    return np.zeros(len(shots), bool)
+
+
+def _foreseen(centers: np.ndarray, seated: np.ndarray, pitch: float) -> np.ndarray:
+    """Where the order of a line-by-line scan puts each shot; NaN where it does not say."""
+    places = np.where(seated[:, None], centers, np.nan)
+    if not np.sum(np.linalg.norm(np.diff(places, axis=0), axis=1) < 1.2 * pitch) > seated.sum() / 2:
+        return places
+    # Shots a whole line apart, or two in a serpentine, are all the same short step apart.
+    periods = {}
+    for lag in range(2, min(4 * int(len(places) ** 0.5), len(places) // 2)):
+        steps = (places[lag:] - places[:-lag])[seated[lag:] & seated[:-lag]]
+        usual = steps[len(steps) // 2] if len(steps) > 3 else np.inf
+        if len(steps) > 3 and np.mean(np.linalg.norm(steps - usual, axis=1) < pitch / 2) > 0.9:
+            periods[lag] = usual
+    if periods:
+        lag = min(periods, key=lambda lag: round(4 * float(np.linalg.norm(periods[lag])) / pitch))
+        lines = (np.arange(len(places)) // lag)[:, None] * periods[lag]
+        starts = np.full((lag, 2), np.nan)
+        starts[np.flatnonzero(seated) % lag] = (places - lines)[seated]
+        places = starts[np.arange(len(places)) % lag] + lines
+    for along in (places, places[::-1]):
+        onward = 2 * along[1:-1] - along[:-2]
+        np.copyto(along[2:], onward, where=np.isnan(along[2:]))
+    return places

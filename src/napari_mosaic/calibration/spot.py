@@ -7,6 +7,7 @@ from scipy import ndimage, optimize
 
 from napari_mosaic.calibration.clipping import clipping_level
 from napari_mosaic.calibration.levels import block_means
+from napari_mosaic.calibration.survey import SURE
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.ranks import quantile
 
@@ -31,17 +32,52 @@ class Spot:
 
 
 def fit_spot(frame: np.ndarray) -> Spot:
-    """Fit the most significant spot of any size by least squares, leaving clipped pixels out."""
+    """Fit the most significant spot of any size by least squares.
+
+    Parameters
+    ----------
+    frame
+        One 2-D frame in counts. Clipped pixels and lone hot ones are left out.
+
+    Returns
+    -------
+    Spot
+        Its `row`, `col` and radii in pixels, and its `amplitude` and `background` in counts.
+
+    Raises
+    ------
+    MosaicError
+        If no spot stands out of the noise.
+
+    Examples
+    --------
+    >>> rows, cols = np.indices((64, 64))
+    >>> spot = fit_spot(100 * np.exp(-((rows - 20) ** 2 + (cols - 30) ** 2) / 50))
+    >>> round(spot.row), round(spot.col), round(spot.radius)
+    (20, 30, 5)
+    """
     image = np.array(frame, float)
     known = np.isfinite(image)
     if image.ndim != 2 or min(image.shape) < 3 or not known.any() or not np.ptp(image[known]):
         raise MosaicError("A spot needs a 2-D frame, at least 3 pixels a side, that holds light")
     if not known.all():
         image[~known] = np.median(image[known])
+    # The median step between neighbours is 0.954 σ.
+    noise = float(np.median(np.abs(np.diff(image)))) / 0.954
+    # A pixel far above both its neighbours, down and across, is narrower than any spot.
+    padded = np.pad(image, 1, "reflect")
+    around = np.maximum.reduce(
+        [padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]]
+    )
+    hot = image - around > 2 * np.abs(around - np.median(image[::4, ::4])) + SURE * noise
+    image[hot] = around[hot]
     spot = _most_significant(image)
-    image[image >= clipping_level(image)] = np.nan
+    image[hot | (image >= clipping_level(image))] = np.nan
     # The second fit has a window that suits the first one's size.
-    return _refit(image, _refit(image, spot))
+    spot = _refit(image, _refit(image, spot))
+    if not spot.amplitude * spot.radius * np.pi**0.5 > SURE * noise or spot.amplitude < 0.1 * noise:
+        raise MosaicError("No spot stands out of this frame's noise")
+    return spot
 
 
 def _most_significant(image: np.ndarray) -> Spot:

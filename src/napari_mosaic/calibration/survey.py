@@ -7,20 +7,18 @@ light of all the shots, which cancels the scene, and its dome is where it outshi
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
-from napari_mosaic.calibration.levels import Levels, block_means, signal, spread_shots
-from napari_mosaic.calibration.spot import fit_spot
+from napari_mosaic.calibration.binning import binned
+from napari_mosaic.calibration.levels import Levels
 from napari_mosaic.model.acquisition import Acquisition
-from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.model.tiling import STANDARD_PITCH
 
 # The signal-to-noise ratio that a spot needs; noise alone reaches about 5 somewhere in a frame.
 SURE = 6.5
-_MOST_CELLS = 16_000_000
-_FINEST = 2e-3
-_SAMPLED_FRAMES = 5
-# With fewer full frames, a pixel is not dark often enough to show its own background.
-_FRAMES_FOR_BACKGROUND = 12
+# Cells of all shots together, which bounds the memory; and the least noise, as a share of the peak.
+_MOST_CELLS, _FINEST = 16_000_000, 2e-3
+# The cells are smoothed over this share of a radius.
+_SMOOTHING = 0.35
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +26,8 @@ class Survey:
     """The spots, and each shot's light and its share of all light, on cells of `size` pixels.
 
     `strength` is a spot's signal-to-noise ratio, and `focus` the part of its frame's light that
-    lies in it. `corners` holds the first cell of each frame in the field.
+    lies in it. `corners` holds the first cell of each frame in the field. `anchored` marks the
+    shots that were placed by their thumbnails, if any were.
     """
 
     centers: np.ndarray
@@ -39,10 +38,17 @@ class Survey:
     share: np.ndarray
     corners: np.ndarray
     size: int
+    anchored: np.ndarray | None = None
+
+    @property
+    def lit(self) -> np.ndarray:
+        """Which shots show a spot."""
+        return self.strength > SURE
 
     @property
     def sure(self) -> np.ndarray:
-        return self.strength > SURE
+        """Which shots have a known place."""
+        return self.lit if self.anchored is None else self.anchored
 
     def share_at(self, shots: np.ndarray, places: np.ndarray) -> np.ndarray:
         """How much of the light at `places` (..., 2) came from `shots` (...)."""
@@ -67,44 +73,38 @@ def survey(acquisition: Acquisition, levels: Levels) -> Survey:
     """Find every spot, and their common radius."""
     # Faint wings say nothing reliable, however little noise they have.
     levels = replace(levels, sigma=max(levels.sigma, _FINEST * levels.peak))
-    radius = _typical_radius(acquisition, levels)
-    for _ in range(3):
-        found = _survey(acquisition, levels, radius)
-        if 0.7 < found.radius / radius < 1.4:
+    # The first guess is that the domes just cover the field.
+    pitch = np.sqrt(np.prod(acquisition.shape, dtype=float) / len(acquisition))
+    radius, size, cells = min(pitch / STANDARD_PITCH, min(acquisition.frame_shape) / 3), 0, None
+    for _ in range(4):
+        wanted = _cell_size(acquisition, radius)
+        if cells is None or not 0.6 < size / wanted < 1.4:
+            size, cells = wanted, binned(acquisition, levels, wanted, radius)
+        found = _survey(acquisition, *cells, size, radius)
+        if abs(np.log(found.radius / radius)) < 0.3:
             break
         radius = found.radius
     return found
 
 
-def _typical_radius(acquisition: Acquisition, levels: Levels) -> float:
-    spots = []
-    for k in spread_shots(len(acquisition), _SAMPLED_FRAMES):
-        try:
-            spots.append(fit_spot(_despiked(acquisition, k, levels)))
-        except MosaicError:
-            continue  # a blank frame
-    # A fit narrower than a pixel is a hot pixel or noise.
-    radii = [
-        spot.radius
-        for spot in spots
-        if spot.radius > 0.8 and spot.amplitude * spot.radius * np.pi**0.5 > SURE * levels.sigma
-    ]
-    if radii:
-        return float(np.median(radii))
-    return 0.5 * float(np.sqrt(np.prod(acquisition.shape, dtype=float) / len(acquisition)))
-
-
-def _survey(acquisition: Acquisition, levels: Levels, radius: float) -> Survey:
+def _cell_size(acquisition: Acquisition, radius: float) -> int:
     count, frame_shape = len(acquisition), acquisition.frame_shape
     least = np.sqrt(count * np.prod(frame_shape, dtype=float) / _MOST_CELLS)
-    size = int(max(1, min(max(radius / 2, np.ceil(least)), min(frame_shape) // 4)))
-    cells, corners = _binned(acquisition, levels, size, radius)
+    return int(max(1, min(max(radius / 2, np.ceil(least)), min(frame_shape) // 4)))
+
+
+def _survey(
+    acquisition: Acquisition, cells: np.ndarray, corners: np.ndarray, size: int, radius: float
+) -> Survey:
+    count = len(cells)
     width = max(radius / size, 0.7)
     rows, cols = (corners[:, axis, None] + np.arange(cells.shape[1 + axis]) for axis in (0, 1))
     places = (rows - rows.min())[:, :, None] * (np.ptp(cols) + 1) + (cols - cols.min())[:, None]
 
     # In units of its own noise, which smoothing divides by 2√π·width.
-    smooth = _blurred(cells, 0.35 * width) * np.float32(max(1.24 * width, 1))
+    smooth = _blurred(cells, _SMOOTHING * width) * np.float32(
+        max(2 * np.pi**0.5 * _SMOOTHING * width, 1)
+    )
     power = np.where(smooth > 2.5, smooth * smooth, 0)
     total = np.bincount(places.ravel(), power.ravel()).astype(np.float32)
     floor = 4 + 0.05 * float(np.median(smooth.max((1, 2))))
@@ -124,41 +124,22 @@ def _survey(acquisition: Acquisition, levels: Levels, radius: float) -> Survey:
     power[smooth < 4] = 0
     focus = (_weighted_sums(power, *near) + 1) / (power.sum((1, 2)) + 1)
     overlap_width = _width_from_overlaps(smooth * (share > 0.1), places, centers, strength > SURE)
-    if overlap_width:
-        radius = min(size * overlap_width, 0.5 * max(acquisition.shape))
+    radius = size * (overlap_width or _width_from_area(smooth, width))
+    radius = float(np.clip(radius, 0.8, 0.5 * max(acquisition.shape)))
     centers = (centers + corners) * size + (size - 1) / 2
     return Survey(
         centers, radius, strength, focus, cells, _blurred(share, 0.5 * width), corners, size
     )
 
 
-def _despiked(acquisition: Acquisition, k: int, levels: Levels) -> np.ndarray:
-    """Frame k's signal, with no pixel far above both of its neighbours in the row."""
-    frame = signal(acquisition, k, levels.offset)
-    flat = frame.reshape(-1)
-    ceiling = np.maximum(flat[:-2], flat[2:])
-    ceiling += np.float32(5 * levels.sigma)
-    np.minimum(flat[1:-1], ceiling, out=flat[1:-1])
-    return frame
-
-
-def _binned(
-    acquisition: Acquisition, levels: Levels, size: int, radius: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Every frame on the field's grid of cells, less the background, in units of a cell's noise."""
-    corners, skipped = -(-acquisition.corners // size), -acquisition.corners % size
-    rows, cols = (side // size for side in acquisition.frame_shape)
-    cells = np.zeros((len(acquisition), rows, cols), np.float32)
-    for k, (top, left) in enumerate(skipped):
-        blocks = block_means(_despiked(acquisition, k, levels)[top:, left:], size)
-        cells[k, : blocks.shape[0], : blocks.shape[1]] = blocks * (size / levels.sigma)
-    if np.prod(acquisition.frame_shape) > 50 * radius**2:
-        # Most of such a frame is dark, which shows its own background.
-        cells -= np.median(cells, (1, 2), keepdims=True)
-    if len(cells) >= _FRAMES_FOR_BACKGROUND and not np.ptp(acquisition.corners, axis=0).any():
-        # The lower quartile of pure noise lies 0.67 below its mean.
-        cells -= np.partition(cells, len(cells) // 4, axis=0)[len(cells) // 4] + np.float32(0.67)
-    return cells, corners
+def _width_from_area(smooth: np.ndarray, width: float) -> float:
+    """A Gaussian has (Σv)² / Σv² = 4πw². Without any spot, smaller ones are looked for next."""
+    spots = np.where(smooth > np.maximum(smooth.max((1, 2), keepdims=True) / 20, 4), smooth, 0)
+    sums, squares = spots.sum((1, 2)), np.square(spots).sum((1, 2))
+    if np.count_nonzero(squares) < max(2, len(smooth) // 10):
+        return width / 3
+    area = np.quantile(sums[squares > 0] ** 2 / squares[squares > 0], 0.75) / (4 * np.pi)
+    return float(np.sqrt(max(area - (_SMOOTHING * width) ** 2, area / 4)))
 
 
 def _width_from_overlaps(
@@ -176,17 +157,25 @@ def _width_from_overlaps(
     spread = np.sum(light * squares * squares)
     if overlaps < 4 * max(sure.sum(), 2) or slope <= 0.5 * np.sqrt(scatter * spread):
         return None
-    # Smoothing widened the domes by 0.35 of their radius.
-    return float(np.sqrt(np.sqrt(spread / scatter) / 2 / (1 + 0.35**2)))
+    return float(np.sqrt(np.sqrt(spread / scatter) / 2 / (1 + _SMOOTHING**2)))
 
 
 def _blurred(stack: np.ndarray, width: float) -> np.ndarray:
-    return ndimage.gaussian_filter(stack, (0, width, width), mode="constant", truncate=2.5)
+    """A Gaussian blur of each image. They are small, so two products beat a filter."""
+    sides = [np.arange(side) for side in stack.shape[1:]]
+    bells = [np.exp(-0.5 * ((side[:, None] - side) / width) ** 2) for side in sides]
+    down, across = (
+        np.where(bell > 0.01, bell / bell.sum(1).max(), 0).astype("f4") for bell in bells
+    )
+    return down @ (stack.reshape(-1, len(across)) @ across).reshape(stack.shape)
 
 
 def _bells(centers: np.ndarray, width: float, shape: tuple[int, ...]) -> list[np.ndarray]:
     return [
-        np.exp(-0.5 * ((np.arange(side) - centers[:, axis, None]) / width) ** 2).astype(np.float32)
+        np.exp(
+            -np.minimum(0.5 * ((np.arange(side) - centers[:, axis, None]) / width) ** 2, 30),
+            dtype="f4",
+        )
         for axis, side in enumerate(shape)
     ]
 

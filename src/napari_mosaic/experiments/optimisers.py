@@ -1,5 +1,6 @@
 """The 2014 paper's Fig. 3: the dome optimisers race on the true image."""
 
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -9,15 +10,14 @@ import pandas as pd
 
 from napari_mosaic.experiments.figures import plain, plot_grid
 from napari_mosaic.experiments.study import Outcome, Study, truth_of
+from napari_mosaic.fit.loop import rounds
+from napari_mosaic.fit.start import first_fit
 from napari_mosaic.model import bench
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.settings import Settings
 from napari_mosaic.papers import descent
 from napari_mosaic.papers.dome_objective import DomeObjective, Samples
-from napari_mosaic.solver.gauss_newton import GaussNewton
-from napari_mosaic.solver.loop import alternate
-from napari_mosaic.solver.start import set_up
 
 _STARTS = {"near": (bench.SIGMA_C, bench.SIGMA_W), "far": (4.0, 2.0)}
 _TOLERANCE, _REFERENCE_TOLERANCE = 0.05, 1e-4
@@ -73,12 +73,8 @@ def race(study: Study) -> Outcome:
 
 def held_image_objective(run: Acquisition, image: np.ndarray) -> tuple[DomeObjective, np.ndarray]:
     """F for that image as the papers' methods descend it, and the nominal (K, 3) domes."""
-    fast = GaussNewton(*set_up(run, Settings(), Calibration(), None))
-    for _ in alternate(fast, None):
-        pass
-    samples = Samples(fast.detail)
-    fast.problem.restart(None)
-    return DomeObjective(samples, image), fast.problem.theta[:, :3].copy()
+    samples = Samples(deque(rounds(first_fit(run, Settings(), Calibration())), 1).pop())
+    return DomeObjective(samples, image), samples.start()
 
 
 def _trace(

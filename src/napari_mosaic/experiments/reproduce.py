@@ -12,6 +12,7 @@ from napari_mosaic.experiments.study import Outcome, Scale, Study
 from napari_mosaic.io.atomic import atomic_write
 from napari_mosaic.io.errors import file_error, reading
 from napari_mosaic.io.exports import write_csv
+from napari_mosaic.io.guard import unnamed
 from napari_mosaic.io.names import natural_key
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.simulation.scenes import SCENES, fit_to, read_scene, sample_scene
@@ -116,10 +117,12 @@ def _write_outcome(out: Path, name: str, outcome: Outcome) -> list[Path]:
     written = []
     if outcome.table is not None:
         written.append(out / f"{name}.csv")
-        write_csv(written[-1], {str(key): np.asarray(each) for key, each in outcome.table.items()})
+        columns = {str(key): np.asarray(each) for key, each in outcome.table.items()}
+        with unnamed(written[-1]):
+            write_csv(written[-1], columns)
     if outcome.figure is not None:
         written.append(out / f"{name}.png")
-        with atomic_write(written[-1]) as temporary:
+        with unnamed(written[-1]), atomic_write(written[-1]) as temporary:
             outcome.figure.savefig(temporary, format="png", dpi=110)
     return written
 
@@ -129,5 +132,5 @@ def _write_index(path: Path, study: Study, outcomes: dict[str, Outcome]) -> None
     page = pages.get_template("index.html.jinja").render(
         study=study, outcomes=outcomes, titles=EXPERIMENTS, number="{:.4g}".format
     )
-    with atomic_write(path) as temporary:
+    with unnamed(path), atomic_write(path) as temporary:
         temporary.write_text(page, "utf-8", "replace")

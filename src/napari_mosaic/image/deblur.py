@@ -9,6 +9,7 @@ from scipy import fft
 
 from napari_mosaic.image import learned
 from napari_mosaic.image.network import STRIDE
+from napari_mosaic.model.conjugate_gradients import conjugate_gradients
 from napari_mosaic.model.fused import Fused
 from napari_mosaic.model.psf import as_kernel
 
@@ -74,19 +75,11 @@ class BlurredData:
         def curvature(u: np.ndarray) -> np.ndarray:
             return self._filter(self.weight * self.blurred(u), self._transfer.conj()) + tie * u
 
-        image, direction, previous = start.copy(), np.zeros_like(start), 1.0
-        residual = self._back + tie * target - curvature(image)
-        for _ in range(_CONJUGATE_STEPS):
-            descent = self._filter(residual / root, inverse) / root
-            size = _dot(residual, descent)
-            if size <= 0:
-                break
-            direction, previous = descent + size / previous * direction, size
-            bent = curvature(direction)
-            step = size / _dot(direction, bent)
-            image += step * direction
-            residual -= step * bent
-        return image
+        def precondition(residual: np.ndarray) -> np.ndarray:
+            return self._filter(residual / root, inverse) / root
+
+        residual = self._back + tie * target - curvature(start)
+        return start + conjugate_gradients(curvature, precondition, residual, _CONJUGATE_STEPS)
 
     def noisy(self, image: np.ndarray, share: float) -> Fused:
         """`image` as a denoising problem, with this share of the shots' weight."""
@@ -115,12 +108,12 @@ def deblur_tv(fused: Fused, beta: float) -> np.ndarray:
 
     data = BlurredData(fused)
     image = sharp = data.start
-    debt = np.zeros_like(image)
+    dual = np.zeros_like(image)
     for _ in range(_TV_ROUNDS):
-        sharp = data.nearest(image - debt, _TV_COUPLING, sharp)
-        debt += image + _RELAXATION * (sharp - image)
-        image = denoise(data.noisy(debt, _TV_COUPLING), beta)
-        debt -= image
+        sharp = data.nearest(image - dual, _TV_COUPLING, sharp)
+        dual += image + _RELAXATION * (sharp - image)
+        image = denoise(data.noisy(dual, _TV_COUPLING), beta)
+        dual -= image
     return image[data.field].copy()
 
 
@@ -156,7 +149,3 @@ def deblur_learned(fused: Fused) -> learned.Posterior:
 def _sharpness(kernel: np.ndarray) -> float:
     """‖h‖: 1 for no blur, and about 0.28/width for a Gaussian."""
     return min(float(np.linalg.norm(kernel)), 1)
-
-
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    return float(np.einsum("ij,ij", a, b, dtype=float))

@@ -1,12 +1,14 @@
 """The learned image step: B/W and its noise map, in the form that the network was trained on."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from napari_mosaic.image.network import STRIDE, run_network, tiles
-from napari_mosaic.model.fused import Fused, filled
+from napari_mosaic.model.fused import Fused
+from napari_mosaic.model.pyramid import filled
 
 # A pixel is partly a gap once its noise exceeds both of these: the scene's spread, the usual noise.
 _GAP_SPREADS = 1.5
@@ -22,6 +24,12 @@ _CONTRAST_LIMITS = {5: 45, 25: 200}
 # On scenes that it has not seen, the network's deviation needs this to cover 95% of the pixels.
 _CAUTION = 1.05
 _SAMPLES = 20_000
+# Under correlated noise, as shares of its spectrum's peak: the noise that the network is told of in
+# each of its two runs, and the error that the first leaves. Chosen on the training photographs.
+_NOISE_SHARES, _FIRST_ERROR = (1.2, 0.05), 0.2
+# The white part of such noise, as a share of its variance; and how much of the first run's
+# deviation the second leaves.
+_WHITE_SHARE, _COARSE_DEVIATION = 0.02, 0.55
 
 
 class Posterior(NamedTuple):
@@ -53,6 +61,8 @@ def posterior(fused: Fused) -> Posterior:
     if not fused.weight.any():
         nothing = np.zeros_like(fused.weight, np.float32)
         return Posterior(nothing, nothing + np.float32(fused.level))
+    if fused.correlation:
+        return _under_correlated_noise(fused)
     image, white = _measured(fused)
     scene = contrast(fused)
     trust = np.square(scene.cap / np.maximum(white, np.float32(scene.cap)))
@@ -79,6 +89,35 @@ def posterior(fused: Fused) -> Posterior:
         unknown = max(scene.spread, fused.level / 4)
         np.maximum(deviation, unknown * _remoteness(trust), out=deviation)
     return Posterior(np.maximum(mean, 0, out=mean), deviation)
+
+
+def _under_correlated_noise(fused: Fused) -> Posterior:
+    """The network knows white noise, but here coarse detail is noisier and fine detail cleaner.
+
+    So it is told of the coarse noise. Then each frequency is taken back from B/W as far as its
+    noise is below the network's error, and the network runs again on that, with the noise that is
+    left.
+    """
+    frequencies = (np.pi * np.arange(side) / side for side in fused.weight.shape)
+    down, across = (np.exp(-((fused.correlation * f) ** 2)).astype("f4") for f in frequencies)
+    # The noise's spectrum, which averages 1. The read noise behind the intensifier is white.
+    power = np.outer(down / down.mean(), across / across.mean()) + np.float32(_WHITE_SHARE)
+    peak, image = float(power.max()), fused.preview
+
+    def denoised(values: np.ndarray, variance: float) -> Posterior:
+        sigma = fused.sigma * variance**0.5
+        return posterior(replace(fused, back=fused.weight * values, sigma=sigma, correlation=0))
+
+    def mended(mean: np.ndarray, error: float) -> np.ndarray:
+        rest = scipy.fft.dctn(image - mean) * (error / (error + power))
+        return mean + scipy.fft.idctn(rest)
+
+    first = denoised(image, _NOISE_SHARES[0] * peak)
+    mean, deviation = denoised(mended(first.mean, _FIRST_ERROR * peak), _NOISE_SHARES[1] * peak)
+    return Posterior(
+        np.maximum(mended(mean, _WHITE_SHARE), 0),
+        np.maximum(deviation, first.deviation * _COARSE_DEVIATION),
+    )
 
 
 def contrast(fused: Fused) -> Contrast:

@@ -7,6 +7,8 @@ from napari_mosaic.model.fused import Fused
 
 _SAMPLES = 16_000
 _LAG = 4
+# Pixels darker than this share of the scene's bright parts returned no light.
+_EMPTY = 0.04
 # log(β·σ/√W) is a quadratic in the four features, which training/fit_smoothing.py fits.
 _COEFFICIENTS = np.concatenate(
     [
@@ -48,6 +50,8 @@ def features(fused: Fused, iteration: PrimalDual) -> tuple[float, np.ndarray]:
         return values[down : down + height : stride, right : right + width]
 
     here, lit, weight = rows(pilot), rows(fused.lit), rows(fused.weight)
+    # Empty sky would ask for more smoothing than suits the target in front of it.
+    lit = lit & (here * here.sum() >= _EMPTY * np.vdot(here, here))
     # The caps keep edges and glints from speaking for the rest of the scene.
     maps = [
         np.minimum(scale * (abs(rows(pilot, step) - here) + abs(rows(pilot, 0, step) - here)), 1)

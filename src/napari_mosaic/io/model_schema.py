@@ -4,6 +4,6 @@ from napari_mosaic.io.records import Schema
 from napari_mosaic.model.acquisition import Truth
 from napari_mosaic.model.beam import Beam, Domes
 
-BEAM = Schema(Beam, coefficients="coefficients")
+BEAM = Schema(Beam, coefficients="coefficients", image="image", spacing="spacing")
 DOMES = Schema(Domes, centers="centers", radii="radii", gains="gains", beam=("beam", BEAM))
 TRUTH = Schema(Truth, scene="scene", domes=("domes", DOMES), shifts="shifts")

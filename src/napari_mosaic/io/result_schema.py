@@ -10,7 +10,15 @@ from napari_mosaic.model.fused import Fused
 from napari_mosaic.model.settings import Settings
 from napari_mosaic.restoration import Progress, Restoration
 
-NOISE = Schema(NoiseLaw, sigma="sigma", photon="photon", speckle="speckle", grain="grain")
+NOISE = Schema(
+    NoiseLaw,
+    sigma="sigma",
+    photon="photon",
+    speckle="speckle",
+    grain="grain",
+    correlation="correlation",
+    area="area",
+)
 CALIBRATION = Schema(
     Calibration,
     offset="offset",
@@ -27,6 +35,7 @@ CALIBRATION = Schema(
     sigma_shift="sigma_shift",
     metered="metered",
     findings="findings",
+    floor="floor",
 )
 FUSED = Schema(
     Fused,
@@ -37,6 +46,8 @@ FUSED = Schema(
     speckle="speckle",
     grain="grain",
     response="response",
+    correlation="correlation",
+    shading="shading",
 )
 SETTINGS = Schema(
     Settings,
@@ -70,4 +81,9 @@ RESULT = Schema(
     settings=("settings", SETTINGS),
     history=("history", PROGRESS),
     doubts="doubts",
+    daylight="daylight",
+    saturated="saturated",
+    left_out="left_out",
+    row_levels="row_levels",
+    column_levels="column_levels",
 )

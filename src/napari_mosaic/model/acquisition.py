@@ -24,7 +24,24 @@ def overlap(origin: Any, size: Any, shape: Any) -> tuple[tuple[slice, ...], tupl
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """What a simulation knows: the scene in the shots' units, the domes, the (K, 2) shifts."""
+    """What a simulation knows.
+
+    Parameters
+    ----------
+    scene
+        The scene in the shots' units.
+    domes
+        The true light, in the scene's coordinates.
+    shifts
+        (K, 2) pixels by which the scene lay displaced in each frame; None for a steady one.
+
+    Examples
+    --------
+    >>> import napari_mosaic as nm
+    >>> truth = nm.simulate(np.ones((64, 64)), seed=0).truth
+    >>> round(truth.psnr(truth.scene + 0.1))
+    20
+    """
 
     scene: np.ndarray
     domes: Domes

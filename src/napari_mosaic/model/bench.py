@@ -36,7 +36,7 @@ def check_positive(name: str, value: float) -> None:
 class Laser:
     """The light on its way out. The defaults are the papers': equal, smooth Gaussian pulses.
 
-    Attributes
+    Parameters
     ----------
     jitter
         The relative standard deviation of the pulse energy.
@@ -49,6 +49,11 @@ class Laser:
     speckle, grain
         The contrast (standard deviation over mean) of a log-normal speckle, new in each shot, and
         the standard deviation in pixels of the Gaussian that smooths it.
+
+    Examples
+    --------
+    >>> Laser(jitter=0.1, misfires=3).metered
+    False
     """
 
     jitter: float = 0.0
@@ -69,7 +74,7 @@ class Laser:
 class ReturnPath:
     """What happens to the light between the scene and the sensor.
 
-    Attributes
+    Parameters
     ----------
     shift
         The standard deviation per axis, in pixels, of the scene's shift s_k in each shot:
@@ -78,23 +83,45 @@ class ReturnPath:
         The optics' point-spread function h, from `psf`: v_k = h * (u G_k).
     stray_shot, stray_strength
         The shot that a stray reflection spoils, and its peak as a multiple of the scene's.
+    drift, roll
+        How far the scene moves during the mosaic: (down, across) in pixels, and in degrees about
+        the field's centre. The truth is the scene at mid-time.
+    daylight, flicker
+        The passive image's peak, as a share of the scene's, and its relative standard deviation
+        from shot to shot.
+
+    Examples
+    --------
+    >>> ReturnPath(shift=0.5, drift=(4, 12)).daylight
+    0.0
     """
 
     shift: float = 0.0
     psf: "np.ndarray | None" = None
     stray_shot: int | None = None
     stray_strength: float = 1.0
+    drift: tuple[float, float] = (0.0, 0.0)
+    roll: float = 0.0
+    daylight: float = 0.0
+    flicker: float = 0.0
 
     def __post_init__(self) -> None:
         check_range("shift", self.shift, high=1000)
         check_range("stray_strength", self.stray_strength)
+        if len(self.drift) != 2:
+            raise MosaicError("drift must be two numbers: pixels down, and pixels across")
+        for distance in self.drift:
+            check_range("drift", distance, -1000, 1000)
+        check_range("roll", self.roll, -10, 10)
+        check_range("daylight", self.daylight, high=100)
+        check_range("flicker", self.flicker, high=1)
 
 
 @dataclass(frozen=True)
 class Camera:
     """The sensor. The defaults are the papers': thermal noise only, in floats that never clip.
 
-    Attributes
+    Parameters
     ----------
     photons, efficiency
         The photons that a pixel receives from a scene value of 1 under a dome's peak (None for no
@@ -109,6 +136,18 @@ class Camera:
         The standard deviation of the offset's fixed pattern, in units of scene.
     hot, dead, missing
         The shares of the pixels that read far too high, that read 0, and that read NaN.
+    banding
+        The standard deviation of each row's own level in each frame, in units of scene.
+    smear
+        The share of all the light in its column that a pixel gains in a frame transfer.
+    correlation
+        The standard deviation in pixels of the Gaussian that smooths the thermal noise, as an image
+        intensifier does.
+
+    Examples
+    --------
+    >>> Camera.digital(12).full_scale
+    4095.0
     """
 
     photons: float | None = None
@@ -121,13 +160,18 @@ class Camera:
     hot: float = 0.0
     dead: float = 0.0
     missing: float = 0.0
+    banding: float = 0.0
+    smear: float = 0.0
+    correlation: float = 0.0
 
     def __post_init__(self) -> None:
         check_positive("gain", self.gain)
         check_positive("efficiency", self.efficiency)
         check_range("offset", self.offset, low=-math.inf)
         check_range("pattern", self.pattern)
-        for name in ("efficiency", "hot", "dead", "missing"):
+        check_range("banding", self.banding)
+        check_range("correlation", self.correlation, high=100)
+        for name in ("efficiency", "hot", "dead", "missing", "smear"):
             check_range(name, getattr(self, name), high=1)
         if self.photons is not None:
             check_range("photons", self.photons, low=1e-3, high=1e12)

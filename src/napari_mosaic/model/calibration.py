@@ -1,6 +1,6 @@
 """What is estimated about the instrument."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,26 +13,45 @@ from napari_mosaic.model.beam import Beam
 class NoiseLaw:
     """A pixel's variance for a signal m: sigma² + photon·m + (speckle·m)².
 
-    `photon` is in counts per photoelectron. Speckle is correlated between pixels, so in the
-    weights its term counts `grain` times.
+    Parameters
+    ----------
+    sigma
+        The read noise, in counts.
+    photon
+        Counts per photoelectron.
+    speckle, grain
+        The speckle's contrast, and how many times its variance counts in the weights.
+    correlation
+        The standard deviation in pixels of the Gaussian that smooths the camera's noise, as an
+        image intensifier does; 0 for white noise.
+    area
+        The speckle's correlation area in pixels², the sum of its autocorrelation; 0 if unknown.
+
+    Examples
+    --------
+    >>> float(NoiseLaw(3, photon=2).variance(np.array(8)))
+    25.0
     """
 
     sigma: float
     photon: float = 0.0
     speckle: float = 0.0
     grain: float = 1.0
+    correlation: float = 0.0
+    area: float = 0.0
 
     def variance(self, signal: np.ndarray) -> np.ndarray:
+        """The variance of one pixel, in counts², under a `signal` in counts."""
         signal = np.maximum(signal, 0)
         return self.sigma**2 + self.photon * signal + (self.speckle * signal) ** 2
 
-    def weighing(self, signal: np.ndarray) -> np.ndarray:
-        """The variance that a sample is weighted by."""
-        return replace(self, speckle=self.speckle * self.grain**0.5).variance(signal)
-
-    def scaled(self, factor: float) -> "NoiseLaw":
-        """The law for counts `factor` times as large."""
-        return replace(self, sigma=self.sigma * factor, photon=self.photon * factor)
+    def crowding(self, size: int) -> float:
+        """How much more the camera's noise varies over `size` × `size` pixels than white noise."""
+        if not self.correlation:
+            return 1.0
+        lags = np.arange(1 - size, size)
+        along_axis = (1 - np.abs(lags) / size) @ np.exp(-((lags / self.correlation) ** 2) / 4)
+        return float(along_axis) ** 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +61,7 @@ class Calibration:
     Passed to `restore`, a field that is set is held, and one that is None is found from the
     shots. A result's calibration has every field set.
 
-    Attributes
+    Parameters
     ----------
     offset
         The camera's level in the dark, after any dark frame is subtracted.
@@ -52,6 +71,8 @@ class Calibration:
         (n, 2) rows and columns of hot, dead and stuck pixels.
     saturation
         The level at which counts clip; infinite for none.
+    noise, beam
+        The noise law and the beam's profile.
     centers, radii
         The nominal domes, (K, 2) and (K,).
     sigma_c, sigma_w
@@ -64,6 +85,13 @@ class Calibration:
         Whether the acquisition's pulse energies, if it has any, set the nominal gains.
     findings
         What calibration found and did, a plain sentence each.
+    floor
+        The level at which the camera cuts off its dark noise; minus infinity for none.
+
+    Examples
+    --------
+    >>> Calibration(offset=700, sigma_shift=0).noise is None
+    True
     """
 
     offset: float | None = None
@@ -80,6 +108,7 @@ class Calibration:
     sigma_shift: float | None = None
     metered: bool | None = None
     findings: tuple[str, ...] = ()
+    floor: float | None = None
 
     def checked(self, acquisition: Acquisition) -> "Calibration":
         """This calibration with its arrays in order; refused if it cannot be this acquisition's."""
@@ -98,6 +127,8 @@ class Calibration:
                 )
                 require(np.isfinite(values).all(), f"has {name} that are not numbers")
         require(np.all(changes.get("radii", 1) > 0), "has a radius that is zero or negative")
+        if self.radii is not None:
+            changes["radii"] = np.full(count, changes["radii"])
         if self.pattern is not None:
             pattern = changes["pattern"] = np.asarray(self.pattern)
             require(
@@ -111,6 +142,7 @@ class Calibration:
             require(0 <= (getattr(self, name) or 0) < np.inf, f"has a negative or infinite {name}")
         if self.noise is not None:
             law = self.noise
-            sound = law.sigma > 0 and law.photon >= 0 and law.speckle >= 0 and law.grain >= 1
+            sizes = np.subtract(astuple(law), (0, 0, 0, 1, 0, 0))
+            sound = law.sigma > 0 and ((sizes >= 0) & (sizes < np.inf)).all()
             require(sound, "needs a positive sigma, no negative noise, and a grain of at least 1")
         return replace(self, **changes)

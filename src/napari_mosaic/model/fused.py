@@ -17,7 +17,8 @@ class Fused:
     if there is one) with noise σ/√W. Pixel weights and the noise law are folded into both maps,
     and W is 0 where nothing was measured. `speckle` is the standard deviation of the speckle left
     in B/W, whose variance counts `grain` times in σ²/W. `response` is the flat field, about
-    1, that has been divided out.
+    1, that has been divided out. `correlation` is that of `NoiseLaw`. `shading` is the relative
+    error that the errors of the fitted light leave in each pixel.
     """
 
     weight: np.ndarray
@@ -27,6 +28,8 @@ class Fused:
     speckle: np.ndarray | None = None
     grain: float = 1.0
     response: np.ndarray | None = None
+    correlation: float = 0.0
+    shading: np.ndarray | None = None
 
     @cached_property
     def level(self) -> float:
@@ -53,6 +56,8 @@ class Fused:
     @cached_property
     def preview(self) -> np.ndarray:
         """B/W where there is light, fading into a smooth fill where there is none."""
+        from napari_mosaic.model.pyramid import filled
+
         return filled(self.weight, self.back, self.faint_weight)
 
     @staticmethod
@@ -64,24 +69,3 @@ class Fused:
             if min(values.shape) > stride
             else values
         )
-
-
-def filled(weight: np.ndarray, back: np.ndarray, enough: float) -> np.ndarray:
-    """B/W, with the weight that a pixel lacks of `enough` made up from ever wider averages."""
-    if weight.size == 1 or weight.min() >= enough:
-        return back / np.maximum(weight, np.float32(1e-30))
-    height, width = weight.shape
-    around = filled(_halved(weight), _halved(back), enough)
-    around = around.repeat(2, 0).repeat(2, 1)[:height, :width]
-    around[1:-1] = (around[:-2] + around[2:]) / 4 + around[1:-1] / 2
-    around[:, 1:-1] = (around[:, :-2] + around[:, 2:]) / 4 + around[:, 1:-1] / 2
-    lacking = np.maximum(np.float32(enough) - weight, 0)
-    return (back + lacking * around) / (weight + lacking)
-
-
-def _halved(values: np.ndarray) -> np.ndarray:
-    rows = values[::2].copy()
-    rows[: len(values) // 2] += values[1::2]
-    blocks = rows[:, ::2].copy()
-    blocks[:, : values.shape[1] // 2] += rows[:, 1::2]
-    return blocks

@@ -15,7 +15,23 @@ _CLEAR_OF_NOISE = 3
 
 
 def gaussian_psf(width: float) -> np.ndarray:
-    """A Gaussian of standard deviation `width` pixels, integrated over each pixel."""
+    """A Gaussian blur, integrated over each pixel.
+
+    Parameters
+    ----------
+    width
+        Its standard deviation, in pixels.
+
+    Returns
+    -------
+    numpy.ndarray
+        An odd-sized, centred kernel that sums to one.
+
+    Examples
+    --------
+    >>> gaussian_psf(1.2).shape
+    (11, 11)
+    """
     check_positive("The blur's width", width)
     half = _half_side(_GAUSSIAN_REACH * width)
     edges = (np.arange(-half, half + 2) - 0.5) / (width * math.sqrt(2))
@@ -26,8 +42,22 @@ def gaussian_psf(width: float) -> np.ndarray:
 def airy_psf(diameter: float, wavelength: float, pixel_angle: float) -> np.ndarray:
     """The Airy pattern of a round pupil, integrated over each pixel.
 
-    `diameter` and `wavelength` are in the same unit; `pixel_angle` is the angle that one pixel
-    subtends, in radians.
+    Parameters
+    ----------
+    diameter, wavelength
+        The pupil's diameter and the wavelength, in one unit of length.
+    pixel_angle
+        The angle that one pixel subtends, in radians.
+
+    Returns
+    -------
+    numpy.ndarray
+        An odd-sized, centred kernel that sums to one.
+
+    Examples
+    --------
+    >>> airy_psf(0.05, 1.55e-6, 33e-6).shape
+    (13, 13)
     """
     from scipy.special import j1
 
@@ -45,9 +75,22 @@ def airy_psf(diameter: float, wavelength: float, pixel_angle: float) -> np.ndarr
 
 
 def measured_psf(image: np.ndarray) -> np.ndarray:
-    """The kernel in an image of one point source, taken with the acquisition's pixels.
+    """The blur that an image of one point source shows.
 
-    The background is removed, and the spot is cut out and moved so that its centroid is central.
+    Parameters
+    ----------
+    image
+        An unsaturated frame in counts, taken with the acquisition's pixels.
+
+    Returns
+    -------
+    numpy.ndarray
+        The spot less its background, cut out, centred on its centroid and summing to one.
+
+    Examples
+    --------
+    >>> round(float(measured_psf(100 + 900 * np.pad(gaussian_psf(1), 8)).sum()), 6)
+    1.0
     """
     from scipy import ndimage
 

@@ -1,109 +1,145 @@
 """F as the papers' dome steps see it: pixel by pixel, as a function of the domes alone."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from napari_mosaic.fit import passes
+from napari_mosaic.fit.cells import profile_factors
+from napari_mosaic.fit.fusion import in_scene_units
+from napari_mosaic.fit.state import Fit
 from napari_mosaic.model.beam import Domes
-from napari_mosaic.model.compiled import finite_kernel
-from napari_mosaic.solver.cells import profile_factors
-from napari_mosaic.solver.detail import Detail
+from napari_mosaic.model.compiled import finite_kernel, kernel
+from napari_mosaic.model.fused import Fused
+from napari_mosaic.model.psf import blur
 
 
 class Samples:
-    """The windows with weights that are fixed by `calibrated`, so that F is one function.
+    """The windows of a calibrated fit with their weights fixed, so that F is one function.
 
-    Both arrays are shaped like the windows, and are 0 where there is nothing to believe.
+    `values` and `weights` are shaped like the windows, and are 0 where there is nothing to believe.
+    Domes are (K, 3) rows, columns and radii on the scene; `nominal` is their prior's mean.
     """
 
-    def __init__(self, calibrated: Detail) -> None:
-        self.problem = problem = calibrated.problem
-        windows, sensor = problem.windows, problem.sensor
-        self.values, self.weights = np.zeros((2, *windows.values.shape), np.float32)
-        ceiling = (windows.saturation - sensor.offset) / sensor.unit - problem.offset
-        down, across = calibrated.factors
-        for k in np.flatnonzero(problem.used).tolist():
-            shot = windows.shot(k) - np.float32(problem.offset)
-            height, width = shot.shape
-            light = down[k, :height] @ across[k, :, :width]
-            signal = light * calibrated.pilot[windows.field_slices(k)]
-            # A saturated sample still says something where the image falls a little short of it.
-            shot[(shot == np.inf) & (signal < ceiling) & (2 * signal > ceiling)] = ceiling
-            known = np.isfinite(shot)
-            self.values[k, :height, :width] = np.where(known, shot, 0)
-            self.weights[k, :height, :width] = known / problem.law.weighing(signal)
+    def __init__(self, fit: Fit) -> None:
+        self.fit, self.windows, residuals = fit, fit.windows, fit.residuals
+        law = fit.model.sensor.noise
+        terms = residuals.terms(
+            replace(law, speckle=max(law.speckle, fit.misfit * fit.cell_size * bool(law.speckle)))
+        )
+        self.values, self.weights = np.zeros((2, *self.windows.values.shape), np.float32)
+        _weigh(residuals.shots, fit.used, terms, residuals.pilot, self.values, self.weights)
+        self.weights /= np.float32(law.sigma**2)
+        for k in np.flatnonzero(fit.used).tolist() if fit.witness is not None else ():
+            daylight = (
+                residuals.daylight[self.windows.window(k)] * fit.model.background.exposures[k]
+            )
+            self.values[k, : len(daylight), : daylight.shape[1]] -= daylight
+        self._shifts = fit.model.domes.theta[:, :3] - fit.model.on_scene.theta[:, :3]
+        given = not fit.task.geometry.measured
+        self.nominal = fit.plan.as_measured(fit.linear, given)[:, :3] - self._shifts
+        self.precision = fit.plan.own_precision[:, :3] * fit.used[:, None]
 
-    def fuse(self) -> np.ndarray:
-        """W and B under these weights for the present domes, in the unit of `Detail.maps`."""
-        problem, windows = self.problem, self.problem.windows
+    def start(self, start: Domes | None = None) -> np.ndarray:
+        """The usual domes taken back to the plan, or to `start`."""
+        usual = self.fit.used & ~self.fit.plan.exceptions[:, :3].any(1)
+        fresh = self.nominal if start is None else start.theta[:, :3]
+        return np.where(usual[:, None], fresh, self.fit.model.on_scene.theta[:, :3])
+
+    def domes(self, theta: np.ndarray) -> Domes:
+        """Those domes, with the calibrated gains and beam."""
+        return replace(self.fit.model.domes, centers=theta[:, :2], radii=theta[:, 2])
+
+    def fit_at(self, domes: Domes) -> Fit:
+        """The calibrated fit with other domes."""
+        return self.fit.with_model(domes=self.domes(domes.theta[:, :3] + self._shifts))
+
+    def fuse(self, theta: np.ndarray) -> Fused:
+        """W and B under these weights, so that both steps descend the same F."""
+        windows, sigma = self.windows, self.fit.model.sensor.noise.sigma
         maps = np.zeros((2, *windows.shape))
-        down, across = windows.factors(problem.domes)
-        for k in np.flatnonzero(problem.used).tolist():
+        down, across = windows.factors(self.domes(theta))
+        for k in np.flatnonzero(self.fit.used).tolist():
             height, width = windows.boxes[k, 2:]
             light = down[k, :height] @ across[k, :, :width]
             trusted = light * self.weights[k, :height, :width]
-            maps[0][windows.field_slices(k)] += trusted * light
-            maps[1][windows.field_slices(k)] += trusted * self.values[k, :height, :width]
-        return maps * problem.law.sigma**2
+            maps[0][windows.window(k)] += trusted * light
+            maps[1][windows.window(k)] += trusted * self.values[k, :height, :width]
+        weight, back = (maps * sigma**2).astype(np.float32)
+        return in_scene_units(self.fit, Fused(weight, back, sigma))
 
 
 class DomeObjective:
     """F without its TV term, and its gradient, for (K, 3) rows, columns and radii.
 
-    `image` is held. It is what the camera would see under even light, in counts.
+    `image` is the scene in counts, which is held.
     """
 
     def __init__(self, samples: Samples, image: np.ndarray) -> None:
-        self._samples, problem = samples, samples.problem
-        self._scene = np.divide(image, problem.sensor.unit, dtype=float, order="C")
-        self._precision = problem.prior.own(problem.theta, problem.used).precision[:, :3]
-        self._precision = self._precision * problem.used[:, None]
+        self._samples, sensor = samples, samples.fit.model.sensor
+        image = image if sensor.psf is None else blur(image, sensor.psf)
+        image = image if sensor.response is None else image * sensor.response
+        self._scene = np.ascontiguousarray(image, float)
 
     def __call__(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
         if not theta[:, 2].min() > 0:
             return np.inf, np.zeros_like(theta)
-        samples, problem = self._samples, self._samples.problem
+        samples = self._samples
         rows, cols, down, across, down_slope, across_slope = self._factors(theta)
         by_down, by_across = np.zeros_like(down), np.zeros_like(across)
-        misfit = _misfit(
-            samples.values,
-            samples.weights,
-            problem.windows.boxes,
-            self._scene,
-            down,
-            across,
-            by_down,
-            by_across,
-        )
+        given = samples.values, samples.weights, samples.windows.boxes, self._scene
+        misfit = _misfit(*given, down, across, by_down, by_across)
         by_row, by_col = (by_down * down_slope).sum(2), (by_across * across_slope).sum(1)
         by_radius = (by_row * rows).sum(1) + (by_col * cols).sum(1)
         gradient = -np.column_stack([by_row.sum(1), by_col.sum(1), by_radius]) / theta[:, 2:]
-        away = theta - problem.prior.nominal[:, :3]
-        pull = self._precision * away
+        away = theta - samples.nominal
+        pull = samples.precision * away
         return float(misfit + np.vdot(pull, away)) / 2, gradient + pull
 
     def curvature(self, theta: np.ndarray) -> np.ndarray:
         """Gauss-Newton's (K, 3, 3) Hessian: with the image held, no two domes interact."""
-        problem, windows = self._samples.problem, self._samples.problem.windows
+        samples, windows = self._samples, self._samples.windows
         rows, cols, down, across, down_slope, across_slope = self._factors(theta)
         blocks = np.tile(np.eye(3), (len(theta), 1, 1))
-        for k in np.flatnonzero(problem.used).tolist():
+        for k in np.flatnonzero(samples.fit.used).tolist():
             by_row, by_col = down_slope[k] @ across[k], down[k] @ across_slope[k]
             planes = np.array([by_row, by_col, by_row * rows[k, :, None] + by_col * cols[k]])
             height, width = windows.boxes[k, 2:]
-            planes = planes[:, :height, :width] * self._scene[windows.field_slices(k)] / theta[k, 2]
-            weighed = planes * self._samples.weights[k, :height, :width]
+            planes = planes[:, :height, :width] * self._scene[windows.window(k)] / theta[k, 2]
+            weighed = planes * samples.weights[k, :height, :width]
             blocks[k] = np.tensordot(weighed, planes, ((1, 2), (1, 2)))
-            blocks[k] += np.diag(self._precision[k])
+            blocks[k] += np.diag(samples.precision[k])
         return blocks
 
     def _factors(self, theta: np.ndarray) -> list[np.ndarray]:
         """Each window's distances in radii, the light's two factors, and their slopes."""
-        problem = self._samples.problem
-        domes = Domes(theta[:, :2], theta[:, 2], problem.theta[:, 3], problem.beam)
-        rows, cols = problem.windows.distances(domes)
+        domes = self._samples.domes(theta)
+        rows, cols = domes.distances(*self._samples.windows.places(float))
         down, across, down_slope, across_slope = profile_factors(domes, rows, cols)
         gains = domes.gains[:, None, None]
         factors = gains * down, across, gains * down_slope, across_slope
-        return [rows, cols, *map(np.ascontiguousarray, factors)]
+        return [rows, cols, *(np.ascontiguousarray(factor, float) for factor in factors)]
+
+
+@kernel
+def _weigh(
+    shots: tuple[np.ndarray, ...],
+    used: np.ndarray,
+    law: np.ndarray,
+    pilot: np.ndarray,
+    values: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    counts, boxes, down, across, offsets, _ = shots
+    for k in np.flatnonzero(used):
+        top, left, height, width = boxes[k]
+        light = np.empty(width, np.float32)
+        for i in range(height):
+            passes.light_row(down[k, i], across[k], light)
+            scene = pilot[top + i, left:]
+            passes.weigh_row(
+                counts[k, i], light, scene, offsets[k], law, values[k, i], weights[k, i]
+            )
 
 
 @finite_kernel

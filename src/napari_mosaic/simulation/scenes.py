@@ -27,7 +27,25 @@ _LUMINANCE = np.array([0.2125, 0.7154, 0.0721], np.float32)
 def sample_scene(
     name: str = DEFAULT_SCENE, shape: tuple[int, int] = (FIELD_SIDE, FIELD_SIDE)
 ) -> np.ndarray:
-    """One of `SCENES`, grey and in [0, 1]."""
+    """One of the sample photographs, which come with scikit-image.
+
+    Parameters
+    ----------
+    name
+        A key of `SCENES`.
+    shape
+        The rows and columns to crop and resample it to, in pixels.
+
+    Returns
+    -------
+    numpy.ndarray
+        Grey values in [0, 1].
+
+    Examples
+    --------
+    >>> sample_scene("coins", (64, 80)).shape
+    (64, 80)
+    """
     from skimage import data
 
     if name not in SCENES:

@@ -2,26 +2,28 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from napari_mosaic.model import bench
 from napari_mosaic.model.acquisition import Acquisition, Truth
-from napari_mosaic.model.beam import Beam, Domes
 from napari_mosaic.model.bench import Camera, Laser, ReturnPath, check_positive, check_range
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.limits import MAX_SHOTS
-from napari_mosaic.simulation.exposure import Exposure
+from napari_mosaic.model.forward import window_at
+from napari_mosaic.model.limits import check_memory
+from napari_mosaic.model.tiling import covering_tiling
+from napari_mosaic.simulation.exposure import Exposure, draw_domes, draw_model
+from napari_mosaic.simulation.readout import Readout, stored_type
 from napari_mosaic.simulation.scenes import as_grey
-from napari_mosaic.simulation.sensor import Sensor, stored_type
 
 # Past this many bytes of full frames the default is thumbnails, and past the second, a refusal.
 FULL_FRAME_BYTES = 2**29
 MAX_BYTES = 2**33
 # The default thumbnail's side in radii: 112 pixels at the standard setting.
 THUMBNAIL_RADII = 6.9
+# In pixels: a narrower dome falls between them.
+_LEAST_RADIUS = 0.5
 
 _LASER, _PATH, _CAMERA = Laser(), ReturnPath(), Camera()
 
@@ -97,13 +99,10 @@ def simulate(
     height, width = frame_shape = _frame_shape(scene.shape, radii, thumbnail, dtype)
     corners = np.rint(centers - (np.array(frame_shape) - 1) / 2)
     corners = np.clip(corners, 0, np.subtract(scene.shape, frame_shape)).astype(np.int64)
-    domes = _true_domes(centers, radii, sigma_c, sigma_w, laser, dome_rng)
-    shifts = path.shift * shift_rng.standard_normal((count, 2)) if path.shift else None
-    if shifts is None:
-        truth = Truth(scene * np.float32(camera.gain), domes)
-    else:
-        on_scene = replace(domes, centers=domes.centers - shifts)
-        truth = Truth(scene * np.float32(camera.gain), on_scene, shifts)
+    domes = draw_domes(centers, radii, sigma_c, sigma_w, laser, dome_rng)
+    model = draw_model(scene, domes, path, corners, shift_rng)
+    shifts = None if model.motion is None else model.motion.shifts
+    truth = Truth(scene * np.float32(camera.gain), model.on_scene, shifts)
 
     shots = np.empty((count, height, width), dtype)
     origins = None if frame_shape == scene.shape else corners
@@ -122,26 +121,14 @@ def simulate(
         full_scale=camera.full_scale,
         truth=truth,
     )
-    exposure = Exposure(scene, domes, shifts, laser, path, light_rng)
-    sensor = Sensor(camera, sigma, scene.shape, exposure.peak, sensor_rng)
-    for k, (top, left) in enumerate(corners):
-        light = exposure.light(k, corners[k], frame_shape)
-        shots[k] = sensor.read(light, np.s_[top : top + height, left : left + width])
+    exposure = Exposure(scene, model, laser, path, light_rng)
+    readout = Readout(camera, sigma, scene.shape, float(scene.max()), sensor_rng)
+    for k, corner in enumerate(corners.tolist()):
+        window = window_at(corner, frame_shape)
+        shots[k] = readout.read(exposure.light(k, window), window)
         if progress:
             progress(k + 1, count)
     return Acquisition(shots, origins, scene.shape, truth=truth) if bare else described
-
-
-def covering_tiling(shape: tuple[int, ...], radius: float = bench.RADIUS) -> np.ndarray:
-    """Centres in rows and columns that cover a field as densely as the standard setting does."""
-    spacing = bench.FIELD_SIDE / bench.DOMES_PER_SIDE * radius / bench.RADIUS
-    counts = [max(3, math.ceil(side / spacing - 0.25)) for side in shape]
-    if math.prod(counts) > MAX_SHOTS:
-        raise MosaicError(f"Domes of radius {radius:g} need more than {MAX_SHOTS:,} shots here")
-    rows, cols = (
-        side / n * (np.arange(n) + 0.5) - 0.5 for side, n in zip(shape, counts, strict=True)
-    )
-    return np.column_stack([np.repeat(rows, len(cols)), np.tile(cols, len(rows))])
 
 
 def _nominal_domes(
@@ -150,7 +137,7 @@ def _nominal_domes(
     try:
         radii = np.asarray(radius, float)
         centers = None if centers is None else np.asarray(centers, float)
-        check_positive("radius", radii.min())
+        check_range("radius", radii.min(), _LEAST_RADIUS)
         check_positive("radius", radii.max())
     except MosaicError:
         raise
@@ -187,21 +174,5 @@ def _frame_shape(
             f"{len(radii):,} shots of {height}×{width} pixels take {size / 2**30:,.0f} GiB, more "
             f"than the simulator's limit of {MAX_BYTES >> 30}: use smaller or fewer thumbnails"
         )
+    check_memory(size, f"simulating {len(radii):,} shots")
     return height, width
-
-
-def _true_domes(
-    centers: np.ndarray,
-    radii: np.ndarray,
-    sigma_c: float,
-    sigma_w: float,
-    laser: Laser,
-    rng: np.random.Generator,
-) -> Domes:
-    count = len(centers)
-    wander = sigma_c * rng.standard_normal((count, 2))
-    # Far tails of the Gaussian laws would give a negative radius or energy.
-    radii = np.maximum(radii + sigma_w * rng.standard_normal(count), radii / 10)
-    gains = np.maximum(1 + laser.jitter * rng.standard_normal(count), 0)
-    gains[rng.choice(count, int(laser.misfires), replace=False)] = 0
-    return Domes(centers + wander, radii, gains, laser.beam or Beam())

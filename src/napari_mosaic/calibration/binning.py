@@ -1,0 +1,79 @@
+"""Every frame on coarse cells, with all that is no laser spot taken off."""
+
+import numpy as np
+
+from napari_mosaic.calibration.levels import Levels, block_means, signal
+from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.cores import in_parts
+
+# With fewer full frames, a pixel is not dark often enough to show its own background.
+_FRAMES_FOR_BACKGROUND = 12
+# A frame of this many radii a side is mostly dark, and shows its own background.
+_ROOMY = 7
+
+
+def binned(
+    acquisition: Acquisition, levels: Levels, size: int, radius: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (K, h, w) cells of `size` pixels in units of their noise, and each frame's first cell."""
+    corners, skipped = -(-acquisition.corners // size), -acquisition.corners % size
+    rows, cols = (side // size for side in acquisition.frame_shape)
+    cells = np.zeros((len(acquisition), rows, cols), np.float32)
+
+    def read(first: int, last: int) -> None:
+        for k, (top, left) in enumerate(skipped[first:last].tolist(), first):
+            blocks = block_means(_despiked(acquisition, k, levels)[top:, left:], size)
+            cells[k, : blocks.shape[0], : blocks.shape[1]] = blocks * (size / levels.sigma)
+
+    pixels = rows * cols * size**2
+    in_parts(
+        read,
+        len(cells),
+        len(cells) * pixels * isinstance(acquisition.shots, np.ndarray) * (pixels > 100_000),
+    )
+    roomy = np.prod(acquisition.frame_shape) > (_ROOMY * radius) ** 2
+    if roomy:
+        cells -= np.median(cells[:, ::2, ::2], (1, 2), keepdims=True)
+    if len(cells) < _FRAMES_FOR_BACKGROUND or np.ptp(acquisition.corners, axis=0).any():
+        return cells, corners
+    steady = _lower_quartile(cells, 0)
+    cells -= steady
+    if roomy and _scatter(cells) > 1.2:
+        # Daylight may flicker, and the camera may give each row and column a level.
+        steady -= steady.mean()
+        for _ in range(2):
+            tame = cells.clip(-(limit := 3 * _scatter(cells)), limit)
+            cells -= (
+                np.tensordot(tame, steady / (np.vdot(steady, steady) + 1), 2)[:, None, None]
+                * steady
+            )
+            cells -= np.median(cells, 0)
+        for axis in (2, 1):
+            cells -= _lower_quartile(cells, axis)
+        cells -= np.median(cells)
+        cells /= np.float32(max(_scatter(cells), 1))
+    return cells, corners
+
+
+def _despiked(acquisition: Acquisition, k: int, levels: Levels) -> np.ndarray:
+    """Frame k's signal, with no pixel far above both of its neighbours in the row."""
+    frame = signal(acquisition, k, levels)
+    flat = frame.reshape(-1)
+    ceiling = np.maximum(flat[:-2], flat[2:])
+    ceiling += np.float32(5 * levels.sigma)
+    np.minimum(flat[1:-1], ceiling, out=flat[1:-1])
+    return frame
+
+
+def _lower_quartile(cells: np.ndarray, axis: int) -> np.ndarray:
+    """The mean of unit noise along `axis`, unmoved by light in most of the cells."""
+    rank = cells.shape[axis] // 4
+    return np.sort(cells, axis).take([rank], axis).squeeze(0 if axis == 0 else ()) + np.float32(
+        0.674
+    )
+
+
+def _scatter(cells: np.ndarray) -> float:
+    """The standard deviation of the cells, from their lower half, where no spot is."""
+    low, middle = np.quantile(cells.ravel()[:: cells.size // 5000 | 1], [0.159, 0.5])
+    return float(middle - low)

@@ -1,0 +1,1 @@
+"""The model from the shots, with the image eliminated."""

@@ -1,1 +1,0 @@
-"""One alternating loop, and the image steps and dome steps that plug into it."""

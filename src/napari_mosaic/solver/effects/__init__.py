@@ -1,1 +1,0 @@
-"""What a real bench does to the plain model. Each part acts only if the data show the effect."""

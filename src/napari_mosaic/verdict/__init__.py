@@ -1,0 +1,1 @@
+"""Judging a finished fit: refusals, and reasons not to trust its image."""
