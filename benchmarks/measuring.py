@@ -11,6 +11,8 @@ from benchmarks.harness import Row, case, measure
 REGIONS_A_RUN = 25
 CONDITIONS = {
     "plain": {},
+    "2% jitter": {"jitter": 0.02},
+    "15% speckle": {"speckle": 0.15},
     "7% jitter": {"jitter": 0.07},
     "7% jitter, 15% speckle": {"jitter": 0.07, "speckle": 0.15},
     "10% jitter, 30% fine speckle": {"jitter": 0.1, "speckle": 0.3, "grain": 1.5},

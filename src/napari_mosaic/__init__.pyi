@@ -3,6 +3,7 @@ from .analysis.measuring.edges import measure_edge as measure_edge
 from .analysis.measuring.profiles import measure_profile as measure_profile
 from .analysis.measuring.regions import measure as measure
 from .analysis.turbulence import measure_turbulence as measure_turbulence
+from .batch.stream import restore_recording as restore_recording
 from .calibration.clipping import clipping_level as clipping_level
 from .calibration.spot import fit_spot as fit_spot
 from .io.measurement_table import write_measurements as write_measurements

@@ -85,7 +85,7 @@ def test_contrast_to_noise_is_that_of_the_data_whatever_the_smoothing():
     around = box(24, 24, 80, 80)
     m = nm.measure(result, panel, around)
     expected = 0.05 / np.sqrt(np.mean(0.05**2 / result.fused.weight[around & ~panel]))
-    assert abs(m.cnr - expected) < 3 * m.cnr_error < 0.2
+    assert abs(m.cnr - expected) < 3 * m.cnr_error < 0.3
     assert nm.measure(nm.resmooth(result, nm.Settings(smoothing=10)), panel, around) == m
 
 

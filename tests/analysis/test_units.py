@@ -7,6 +7,7 @@ import pytest
 
 import napari_mosaic as nm
 from napari_mosaic.analysis.units import pixel_sizes
+from napari_mosaic.analysis.wander import measured_wander
 
 OPTICS = {"pixel_angle": 40e-6, "distance": 2000.0, "wavelength": 1.064e-6, "divergence": 0.8e-3}
 
@@ -34,6 +35,13 @@ def test_a_table_of_angles_gives_the_pixel_and_a_typed_angle_wins():
     assert sizes(commands=np.random.default_rng(0).permutation(aimed.commands)) == {"px": 1}
     with pytest.raises(nm.MosaicError, match=r"must be from .* radians, not 33"):
         sizes(pixel_angle=33)
+
+
+def test_a_drifting_scene_adds_nothing_to_the_wander():
+    scene, path = nm.sample_scene(shape=(128, 128)), nm.ReturnPath(drift=(3, 9))
+    acquisition = nm.simulate(scene, radius=10, sigma=0.02, sigma_c=0.6, seed=0, path=path)
+    variance, error = measured_wander(nm.restore(acquisition, "tv"))
+    assert abs(variance - 0.36) < 3 * error < 0.25
 
 
 def test_cn2_is_covered_by_its_error_bar_and_never_uses_a_default():

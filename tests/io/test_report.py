@@ -116,7 +116,7 @@ def test_a_long_run_keeps_its_worst_shots_and_says_so(run, tmp_path, monkeypatch
 def test_one_unlit_pixel_survives_reduction():
     unlit = np.zeros((31, 100), bool)
     unlit[30, 57] = True
-    url = picture(np.zeros(unlit.shape), Scale("gray", 0, 0), unlit, side=10)
+    url = picture(np.zeros(unlit.shape), Scale("gray", 0, 0), {UNLIT_COLOR: unlit}, side=10)
     assert np.argwhere(marked(url)).tolist() == [[3, 5]]
 
 

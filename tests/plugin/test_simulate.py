@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from napari.components import ViewerModel
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QCoreApplication, QEvent, Qt
 
 from napari_mosaic.analysis.tiling_plan import TilingPlan
 from napari_mosaic.model.bench import Camera, Laser, ReturnPath
@@ -20,13 +20,14 @@ SCENE = np.random.default_rng(0).random((48, 64))
 
 
 @pytest.fixture
-def widget(qtbot, monkeypatch):
+def widget(qtbot):
     """On a viewer without a window, which is much quicker to make."""
-    monkeypatch.setattr(SimulateWidget, "_claim_gl_context", lambda _: None)
     widget = SimulateWidget(ViewerModel())
     widget.viewer.add_image(SCENE, name="scene")
     yield widget
     widget.on_close.close()
+    widget.native.deleteLater()
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
 
 def run(qtbot, widget):
@@ -65,20 +66,32 @@ def test_every_control_reaches_the_simulator(widget, qtbot):
     fill(widget, tiling="hexagonal", count_box=4, sigma=0.02)
     fill(widget.domes, radius=7, sigma_c=0.5, sigma_w=0.2)
     fill(widget.laser, jitter=10, misfires=1, metered=True, speckle=20, grain=2)
-    fill(widget.laser, ratio=1.3, angle=30, flatness=1.2, coma=10)
+    fill(widget.laser, ratio=1.3, angle=30, flatness=1.2, coma=10, hollow=20, halo=5)
     fill(widget.path, blur="Gaussian", blur_width=0.9, shift=0.5, stray_shot=3)
+    fill(widget.path, drift_down=1, drift_across=-2, roll=0.5, daylight=10, flicker=5)
     fill(widget.camera, bits=12, photons=900, efficiency=50, saturation=2500, pattern=1)
-    fill(widget.camera, hot=0.5, dead=0.25)
+    fill(widget.camera, hot=0.5, dead=0.25, banding=2, smear=0.1, correlation=0.8)
     fill(widget.storage, thumbnail=40, seed=5, shuffle=True)
     camera = Camera.digital(12)
     expected = simulate(
         SCENE,
         hexagonal_tiling(SCENE.shape, 4),
         *(7, 0.02, 0.5, 0.2, 5),
-        laser=Laser(0.1, 1, True, shaped_beam(1.3, 30, 1.2, 0.1), 0.2, 2),
-        path=ReturnPath(0.5, gaussian_psf(0.9), 3),
+        laser=Laser(0.1, 1, True, shaped_beam(1.3, 30, 1.2, 0.1, 0.2, 0, 0.05), 0.2, 2),
+        path=ReturnPath(
+            0.5, gaussian_psf(0.9), 3, drift=(1, -2), roll=0.5, daylight=0.1, flicker=0.05
+        ),
         camera=replace(
-            camera, photons=900, efficiency=0.5, saturation=2500, pattern=0.01, hot=5e-3, dead=25e-4
+            camera,
+            photons=900,
+            efficiency=0.5,
+            saturation=2500,
+            pattern=0.01,
+            hot=5e-3,
+            dead=25e-4,
+            banding=0.02,
+            smear=0.001,
+            correlation=0.8,
         ),
         thumbnail=40,
         shuffle=True,
@@ -90,7 +103,7 @@ def test_every_control_reaches_the_simulator(widget, qtbot):
     reopened = SimulateWidget(widget.viewer)
     assert reopened.camera.camera() == widget.camera.camera()
     assert reopened.domes.statistics() == (7, 0.5, 0.2)
-    assert reopened.laser.section.toggle.text() == "Laser (9 set)"
+    assert reopened.laser.section.toggle.text() == "Laser (11 set)"
     reopened.on_close.close()
 
     widget.reset_button.native.click()

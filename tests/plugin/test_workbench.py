@@ -113,7 +113,7 @@ def test_a_painted_mask_belongs_to_its_shot(analyst, restored):
     mask = mask_of(study.result.settings.masked, 12, (80, 96))
     assert mask[38:43, 40:51].all() and not mask[:30].any() and study.shot == 12
     np.testing.assert_array_equal(analyst.layer(Role.MASK).data, mask)
-    # CORE
+    assert study.result.fused.weight[40, 47] < 0.5 * restored[1].fused.weight[40, 47]
     analyst.viewer.dims.set_current_step(0, 3)
     assert not analyst.layer(Role.MASK).data.any()
     analyst.press(Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
@@ -128,7 +128,8 @@ def test_every_overlay_is_one_tick_and_follows_the_result(analyst, restored):
     tab = analyst.tab("Overlays")
     assert {role for role, tick in tab.ticks.items() if tick.value} == {Role.ESTIMATE, Role.FITS}
     roles = [role for role, tick in tab.ticks.items() if tick.enabled and not tick.value]
-    assert set(tab.ticks) - set(roles) == {Role.ESTIMATE, Role.FITS, Role.UNLIT}
+    absent = {Role.UNLIT, Role.SATURATED, Role.LEFT_OUT, Role.DAYLIGHT}
+    assert set(tab.ticks) - set(roles) == {Role.ESTIMATE, Role.FITS, *absent}
     for role in roles:
         analyst.click(tab.ticks[role], wait=False)
     analyst.wait()
@@ -171,6 +172,39 @@ def test_unlit_pixels_are_marked(analyst):
     unlit = analyst.layer(Role.UNLIT)
     assert unlit.visible and unlit.data[:, -5:].all() and (unlit.data == ~result.lit).all()
     assert "unlit or bad" in analyst.widget.setup.summary.lines[-1]
+
+
+def test_a_field_trial_shows_its_beam_its_daylight_and_what_saturated(
+    analyst, tmp_path, monkeypatch
+):
+    scene = 0.2 + 0.5 * nm.sample_scene(shape=(128, 128))
+    scene[40:44, 50:54] = 1
+    laser, camera = nm.Laser(beam=nm.shaped_beam(ratio=1.8)), nm.Camera(saturation=0.85)
+    path = nm.ReturnPath(daylight=0.3, stray_shot=40, stray_strength=0.4)
+    acquisition = nm.simulate(scene, None, 9, 0.02, seed=0, laser=laser, path=path, camera=camera)
+    result = nm.restore(acquisition, "tv")
+    analyst.show(acquisition, result)
+    assert (
+        analyst.layer(Role.SATURATED).visible
+        and analyst.layer(Role.SATURATED).data[40:44, 50:54].any()
+    )
+    outlines, count = analyst.layer(Role.OUTLINES), len(acquisition)
+    height, width = np.ptp(outlines.data[:, 0].reshape(count, -1, 2)[count // 2], axis=0)
+    assert width / height == pytest.approx(1.8, rel=0.1)
+    assert not analyst.layer(Role.FITS).border_color[result.columns["flag"] == "", 3].any()
+
+    inspector = analyst.tab("Inspect")
+    analyst.click(inspector.worst)
+    assert analyst.study.shot == 40 and inspector.whole.native.isVisible()
+    assert 0 < inspector.view.left_out.image.mean() < 0.5
+
+    tab = analyst.tab("Overlays")
+    for role in (Role.FITS, Role.DAYLIGHT):
+        analyst.click(tab.ticks[role])
+    assert not outlines.visible and analyst.layer(Role.DAYLIGHT).data is result.daylight
+    monkeypatch.setattr(dialogs, "ask_save_path", lambda *_: tmp_path / "day.tif")
+    analyst.click(analyst.tab("Export").buttons["daylight"])
+    np.testing.assert_allclose(tifffile.imread(tmp_path / "day.tif"), result.daylight)
 
 
 def test_smoothing_comparison_and_charts(analyst, restored):

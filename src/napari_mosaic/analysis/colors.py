@@ -20,3 +20,4 @@ MARK_COLORS = {
     "bars": "#ff8fc7",
     "edge": "#ffa64d",
 }
+SATURATED_COLOR = "#ff2d2d"

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from napari_mosaic.restoration import Restoration
+
 Runs = tuple[tuple[int, int, int, int], ...]
 
 
@@ -19,4 +21,12 @@ def mask_of(runs: Iterable[tuple[int, ...]], shot: int, shape: tuple[int, int]) 
     for owner, row, first, past in runs:
         if owner == shot:
             mask[row : row + 1, first:past] = True
+    return mask
+
+
+def left_out_of(result: Restoration, shot: int) -> np.ndarray:
+    """On the field: the samples of a shot that the fit left out, or that were painted out."""
+    mask = mask_of(result.settings.masked, shot, result.lit.shape)
+    if result.left_out is not None:
+        mask[tuple(result.left_out[result.left_out[:, 0] == shot, 1:].T)] = True
     return mask

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_mosaic.analysis.coverage import spots
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
 
@@ -32,8 +33,8 @@ def scanner_map(acquisition: Acquisition, result: Restoration | None) -> Scanner
     """The affine map that fits a run's commands to its domes; None if there is no such map."""
     if acquisition.commands is None or result is None:
         return None
-    used = np.asarray(result.columns["used"], bool)
-    commands, centers = acquisition.commands[used], result.fitted.centers[used]
+    centers, seen = spots(result)
+    commands, centers = acquisition.commands[seen], centers[seen]
     mean, spread = commands.mean(0), commands.std(0)
     if not spread.all():
         return None

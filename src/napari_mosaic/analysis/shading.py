@@ -6,11 +6,14 @@ bars are not enough. Their covariance is the inverse of the Gauss-Newton Hessian
 eliminated. All of it is smooth, and is worked out on cells of half a radius.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from napari_mosaic.analysis.coverage import typical_radius
+from napari_mosaic.model.bench import RADIUS, SIGMA_W
 from napari_mosaic.model.calibration import NoiseLaw
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.restoration import Restoration
@@ -18,6 +21,8 @@ from napari_mosaic.restoration import Restoration
 _REACH = 3.0  # radii, where a Gaussian's share of W has fallen to 1e-4
 _PARAMETERS = ("row", "col", "radius", "gain")
 _MOST_SHOTS = 20_000  # the factors take about 1 GB for each 10,000
+# In radii. There a radius that is 1% too large gives as much light as a gain 2.7% too high.
+_OVERLAP_DISTANCE = 1.65
 _HELD = 1e-5  # the spread that stands for "known exactly"
 
 
@@ -37,10 +42,14 @@ class Shading:
         cells, inside, light, slopes = self._sample_domes(result, used)
         law = result.calibration.noise or NoiseLaw(result.sigma)
         signal = level[cells] * np.abs(light)
-        variance = law.variance(signal) + (speckle_area - 1) * (law.speckle * signal) ** 2
+        camera = replace(law, speckle=0).variance(signal) * law.crowding(self.size)
+        variance = camera + speckle_area * (law.speckle * signal) ** 2
         # Each sample's information about its own light.
         weight = inside * count.ravel()[cells] * level[cells] ** 2 / variance
         total = np.bincount(cells.ravel(), (weight * light**2).ravel(), level.size) + 1e-300
+        own_share = weight * light**2 / total[cells]
+        self._dilution = np.bincount(cells.ravel(), np.square(own_share).ravel(), level.size) ** 0.5
+        self._field = result.lit.shape
         unknowns = np.arange(4 * len(used)).reshape(-1, 1, 4)
         places = (part.ravel() for part in np.broadcast_arrays(cells[..., None], unknowns))
         shares = (weight * light / total[cells])[..., None] * slopes
@@ -52,6 +61,7 @@ class Shading:
 
         shared, precision = _priors(result, used)
         self._sensitivity = sensitivity
+        self._missed = _missed_jitter(result) * precision[3::4]
         self._factors = splu(
             (hessian + sparse.diags_array(precision)).tocsc(),
             "MMD_AT_PLUS_A",
@@ -71,6 +81,11 @@ class Shading:
             values = np.add.reduceat(values, starts.clip(0), axis)
         return values
 
+    def dilution(self) -> np.ndarray:
+        """At each pixel, the share of one shot's speckle that is left among those that overlap."""
+        rows, cols = (np.arange(side) // self.size for side in self._field)
+        return self._dilution.reshape(self.shape).astype(np.float32)[rows][:, cols]
+
     def variance(self, weighted: np.ndarray, origin: tuple[int, int]) -> np.ndarray:
         """Of n weighted sums, given as (n, h, w) weights times the image, in a window."""
         sums = self.cell_sums(weighted, origin)
@@ -85,7 +100,10 @@ class Shading:
 
     def _spread(self, gradients: np.ndarray) -> np.ndarray:
         # One at a time: for several, SuperLU wakes BLAS's threads, which takes ten times as long.
-        own = [max(np.sum(one * self._factors.solve(one)), 0) for one in gradients.T]
+        moves = np.column_stack([self._factors.solve(one) for one in gradients.T])
+        # What holds a gain in place is also how far the sum moves if that gain is wrong.
+        missed = np.square(self._missed[:, None] * moves[3::4]).sum(0)
+        own = (gradients * moves).sum(0).clip(0) + missed
         return own + np.square(np.einsum("si,in->sn", self._shared, gradients)).sum(0)
 
     def _sample_domes(self, result: Restoration, used: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -114,6 +132,16 @@ class Shading:
         cells = np.ravel_multi_index((rows, cols), self.shape, "clip")
         parts = cells, inside, profile * gains[:, None, None], slopes
         return tuple(part.reshape(len(used), -1, *part.shape[3:]) for part in parts)
+
+
+def _missed_jitter(result: Restoration) -> float:
+    """The spread of the pulse energies that a fit with equal gains may have overlooked.
+
+    Radii imitate gains, so the sign of it is a spread of the radii beyond strong turbulence's.
+    """
+    found = result.calibration
+    excess = ((found.sigma_w or 0) / typical_radius(result)) ** 2 - (SIGMA_W / RADIUS) ** 2
+    return 0.0 if found.sigma_gain else _OVERLAP_DISTANCE**2 * max(excess, 0) ** 0.5
 
 
 def _priors(result: Restoration, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

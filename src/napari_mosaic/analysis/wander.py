@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_mosaic.analysis.coverage import spots
 from napari_mosaic.analysis.units import PixelSize
 from napari_mosaic.analysis.wording import describe_length
 from napari_mosaic.restoration import Restoration
@@ -33,10 +34,10 @@ class Wander:
 
 
 def wander(result: Restoration) -> Wander:
-    nominal, fitted = result.calibration, result.fitted
+    nominal, (centers, seen) = result.calibration, spots(result)
     return Wander(
-        fitted.centers - nominal.centers,
-        np.asarray(result.columns["used"], bool),
+        centers - nominal.centers,
+        seen,
         nominal.sigma_c or 0.0,
         nominal.sigma_w or 0.0,
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from napari_mosaic.analysis.coverage import spots, unmeasured
 from napari_mosaic.analysis.units import PixelSize, pixel_sizes
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
@@ -17,7 +18,14 @@ METHOD_LABELS = {
 }
 
 
+# A shot at the sky returns nothing, and is none the worse for it.
+FINE = ("", "no return")
 NO_DOUBT = "The checks found no reason for doubt."
+
+
+def is_flagged(flags: np.ndarray) -> np.ndarray:
+    """The shots in which the fit found a fault."""
+    return ~np.isin(flags, (*FINE, "excluded"))
 
 
 def verdict(result: Restoration) -> str:
@@ -30,7 +38,7 @@ def verdict(result: Restoration) -> str:
 def outcome(result: Restoration, seconds: float | None = None) -> str:
     """One line on the shots that went into a restoration."""
     flags, used = result.columns["flag"], result.columns["used"]
-    flagged = int(np.count_nonzero((flags != "") & (flags != "excluded")))
+    flagged = int(np.count_nonzero(is_flagged(flags)))
     took = "" if seconds is None else f" in {seconds:.2f} s"
     count = f"{len(used):,}" if used.all() else f"{np.count_nonzero(used):,} of {len(used):,}"
     return f"Restored from {count} shots{took}; {flagged or 'none'} flagged."
@@ -82,9 +90,11 @@ def describe_result(result: Restoration) -> list[str]:
     lines = [f"{recipe(result)}."]
     if result.settings.steps.image_step != "learned":
         lines = [f"{recipe(result)} (β = {result.beta:.3g} per count)."]
-    if unlit := result.lit.size - np.count_nonzero(result.lit):
+    if unlit := np.count_nonzero(unmeasured(result)):
         share = f"{unlit:,} pixels ({100 * unlit / result.lit.size:.2f}%)"
         lines.append(f"{share} were unlit or bad: they are filled in, and marked in purple.")
+    if result.saturated is not None and (clipped := np.count_nonzero(result.saturated)):
+        lines.append(f"{clipped:,} pixels saturated: they are lower bounds, and marked in red.")
     return lines
 
 
@@ -119,7 +129,7 @@ def with_error(value: float, error: float) -> str:
 
 def pulse_jitter(result: Restoration) -> float:
     """The relative spread of the pulse energies, whether a meter or the fit found it."""
-    gains = result.columns["gain"][result.columns["used"].astype(bool)]
+    gains = result.columns["gain"][spots(result)[1]]
     metered = float(gains.std() / gains.mean()) if result.calibration.metered else 0.0
     # Gains that are all held at 1 still differ by rounding.
     return max(round(metered, 4), result.calibration.sigma_gain or 0.0)

@@ -112,7 +112,7 @@ def check_format(output: Path, recipe: Recipe) -> None:
     if recipe.makes_movie and (suffix not in TIFF_SUFFIXES or of_one_mosaic):
         raise MosaicError(
             "A recording makes a .tif movie: .mosaic files and reports hold one mosaic, "
-            "and so do pictures, unsmoothed images and measurements"
+            "and so do all extras but the dome table and the uncertainty"
         )
     if recipe.makes_movie and recipe.best_beta:
         raise MosaicError("The best β is searched for one simulated mosaic, not for a recording")

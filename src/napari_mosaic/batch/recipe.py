@@ -22,6 +22,8 @@ EXTRAS = {
     "uncertainty": "-uncertainty.tif",
     "report": "-report.html",
     "unsmoothed": "-unsmoothed.tif",
+    "beam": "-beam.tif",
+    "daylight": "-daylight.tif",
     "picture": "-picture.png",
     "measurements": "-measurements.csv",
 }

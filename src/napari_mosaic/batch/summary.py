@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from napari_mosaic.analysis.units import pixel_sizes
+from napari_mosaic.analysis.wording import FINE
 from napari_mosaic.io.errors import listed
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
@@ -67,7 +68,7 @@ def summarise(acquisition: Acquisition, result: Restoration) -> Summary:
         method=result.method,
         mosaics=1,
         shots=len(acquisition),
-        flagged=int(np.count_nonzero(np.asarray(result.columns["flag"]) != "")),
+        flagged=int(np.count_nonzero(~np.isin(result.columns["flag"], FINE))),
         sigma=float(result.sigma),
         smoothing=float(result.smoothing),
         chi2=float(np.nanmedian(result.columns["chi2"])),

@@ -47,6 +47,12 @@ Report = Annotated[bool, option(f"Also write a report, OUT{EXTRAS['report']}.", 
 Unsmoothed = Annotated[
     bool, option(f"Also write the image to measure on, OUT{EXTRAS['unsmoothed']}.", "--unsmoothed")
 ]
+BeamImage = Annotated[
+    bool, option(f"Also write the fitted beam, OUT{EXTRAS['beam']}.", "--beam-image")
+]
+Daylight = Annotated[
+    bool, option(f"Also write the passive image, OUT{EXTRAS['daylight']}.", "--daylight")
+]
 Picture = Annotated[
     bool,
     option(f"Also write a PNG with scale and colour bars, OUT{EXTRAS['picture']}.", "--picture"),

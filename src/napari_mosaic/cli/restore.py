@@ -52,6 +52,8 @@ def restore(
     uncertainty: options.Uncertainty = False,
     report: options.Report = False,
     unsmoothed: options.Unsmoothed = False,
+    beam: options.BeamImage = False,
+    daylight: options.Daylight = False,
     picture: options.Picture = False,
     recording: Annotated[
         bool, option("The input is a sequence of mosaics: write a movie.", "--recording")
@@ -86,6 +88,8 @@ def restore(
             uncertainty=uncertainty,
             report=report,
             unsmoothed=unsmoothed,
+            beam=beam,
+            daylight=daylight,
             picture=picture,
         ),
     )

@@ -70,11 +70,20 @@ def simulate(
     metered: Annotated[bool, option("Laser: record the pulse energies.", "--metered")] = False,
     beam_ratio: Annotated[Number, option("Laser: the beam's long axis over its short one.")] = None,
     beam_angle: Annotated[Number, option("Laser: direction of the long axis, degrees.")] = None,
-    beam_flatness: Annotated[Number, option("Laser: 1 is Gaussian, 2 is flat-topped.")] = None,
+    beam_flatness: Annotated[Number, option("Laser: 1 is Gaussian, 5 is a top hat.")] = None,
     beam_coma: Annotated[Number, option("Laser: lopsidedness of the beam, 0 to 0.5.")] = None,
+    beam_hollow: Annotated[Number, option("Laser: light missing at the centre, 0 to 1.")] = None,
+    beam_fringes: Annotated[Number, option("Laser: contrast of fringes, 0 to 1.")] = None,
+    beam_halo: Annotated[Number, option("Laser: height of a wide halo, 0 to 1.")] = None,
     speckle: Annotated[float, option("Laser: speckle contrast.")] = Laser.speckle,
     grain: Annotated[float, option("Laser: speckle grain, pixels.")] = Laser.grain,
     shift: Annotated[float, option("Shake of the scene, pixels rms.")] = ReturnPath.shift,
+    drift: Annotated[
+        tuple[float, float], option("The scene's motion, pixels.", metavar="DOWN ACROSS")
+    ] = ReturnPath.drift,
+    roll: Annotated[float, option("The scene's turn, degrees.")] = ReturnPath.roll,
+    daylight: Annotated[float, option("Daylight, as a share of white.")] = ReturnPath.daylight,
+    flicker: Annotated[float, option("The daylight's relative spread.")] = ReturnPath.flicker,
     stray_shot: Annotated[int | None, option("A shot spoiled by a stray reflection.")] = None,
     psf: PsfFile = None,
     psf_width: PsfWidth = None,
@@ -88,6 +97,11 @@ def simulate(
     offset: Annotated[Number, option("Camera: counts in the dark.")] = None,
     saturation: Annotated[Number, option("Camera: the count at which pixels clip.")] = None,
     pattern: Annotated[float, option("Camera: fixed pattern, rms like sigma.")] = Camera.pattern,
+    banding: Annotated[float, option("Camera: rows' own levels, rms like sigma.")] = Camera.banding,
+    smear: Annotated[float, option("Camera: share of a column's light per pixel.")] = Camera.smear,
+    correlation: Annotated[
+        float, option("Camera: an intensifier's blur of the noise, pixels.")
+    ] = Camera.correlation,
     hot: Annotated[float, option("Camera: share of hot pixels.")] = Camera.hot,
     dead: Annotated[float, option("Camera: share of dead pixels.")] = Camera.dead,
     missing: Annotated[float, option("Camera: share of NaN pixels.")] = Camera.missing,
@@ -113,12 +127,16 @@ def simulate(
         **_given(radius=radius, sigma_c=sigma_c, sigma_w=sigma_w)
     )
     shape = _given(ratio=beam_ratio, angle=beam_angle, flatness=beam_flatness, coma=beam_coma)
+    shape |= _given(hollow=beam_hollow, fringes=beam_fringes, halo=beam_halo)
     beam = shaped_beam(**shape) if shape else None
     camera = replace(
         Camera() if bits is None else Camera.digital(bits),
         **_given(photons=photons, gain=gain, offset=offset, saturation=saturation),
         efficiency=efficiency,
         pattern=pattern,
+        banding=banding,
+        smear=smear,
+        correlation=correlation,
         hot=hot,
         dead=dead,
         missing=missing,
@@ -142,7 +160,15 @@ def simulate(
             seed=seed,
             **statistics._asdict(),
             laser=Laser(jitter, misfires, metered, beam, speckle, grain),
-            path=ReturnPath(shift, blur_kernel(psf, psf_width, airy), stray_shot),
+            path=ReturnPath(
+                shift,
+                blur_kernel(psf, psf_width, airy),
+                stray_shot,
+                drift=drift,
+                roll=roll,
+                daylight=daylight,
+                flicker=flicker,
+            ),
             camera=camera,
             thumbnail=thumbnail,
             shuffle=shuffle,

@@ -15,11 +15,17 @@ from napari_mosaic.io.sources import PathLike
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
 
+
+def _daylight(result: Restoration) -> np.ndarray:
+    return np.zeros_like(result.image) if result.daylight is None else result.daylight
+
+
 MAPS: dict[str, Callable[[Restoration], np.ndarray]] = {
     # Other programs measure on this one, so it holds nothing that is only filled in.
     "unsmoothed": lambda result: np.where(result.lit, result.unsmoothed, np.nan),
     "uncertainty": lambda result: result.uncertainty,
     "beam": beam_image,
+    "daylight": _daylight,
 }
 
 

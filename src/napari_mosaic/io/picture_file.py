@@ -11,13 +11,21 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
+from napari_mosaic.analysis.colors import SATURATED_COLOR, UNLIT_COLOR
 from napari_mosaic.analysis.units import in_physical_units, pixel_sizes
 from napari_mosaic.io.atomic import atomic_write
 from napari_mosaic.io.formats.pictures import PICTURE
 from napari_mosaic.io.guard import protect_inputs
 from napari_mosaic.io.raw_frames import protect_frames
 from napari_mosaic.io.reading import input_files
-from napari_mosaic.io.report_pictures import Scale, colored, figure_png, scale_bar, scene_scale
+from napari_mosaic.io.report_pictures import (
+    Scale,
+    colored,
+    figure_png,
+    flaws,
+    scale_bar,
+    scene_scale,
+)
 from napari_mosaic.io.sources import PathLike
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
@@ -26,6 +34,7 @@ from napari_mosaic.restoration import Restoration
 _LEAST_SIDE, _MOST_SIDE = 800, 4096
 _MARGIN, _COLOR_BAR, _LINE = 16, 130, 22
 _DPI = 100
+_KEYS = {UNLIT_COLOR: "Purple pixels hold no data.", SATURATED_COLOR: "Red pixels are saturated."}
 
 
 def write_picture(
@@ -39,7 +48,7 @@ def write_picture(
     protect_inputs(path, [*inputs, *input_files(acquisition)])
     protect_frames(Path(path))
     scale = scale or scene_scale(result)
-    rgb = colored(result.image, scale, ~result.lit, _MOST_SIDE)
+    rgb = colored(result.image, scale, flaws(result), _MOST_SIDE)
     # A whole number of dots for each pixel, so that the picture has no moiré of its own.
     zoom = -(-_LEAST_SIDE // max(rgb.shape[:2]))
     down, across = in_physical_units(acquisition, result).pixel_size or (1, 1)
@@ -47,7 +56,7 @@ def write_picture(
     height = int(np.clip(zoom * rgb.shape[0] * down / across, 1, _MOST_SIDE))
     room = max(width + _COLOR_BAR, _LEAST_SIDE // 2)
     notes = [f"Doubt: {doubt}" for doubt in result.doubts]
-    notes += [] if result.lit.all() else ["Purple pixels hold no data."]
+    notes += [_KEYS[color] for color in flaws(result)]
     lines = [line for note in notes for line in textwrap.wrap(note, room // 8)]
     name = (acquisition.title or Path(acquisition.source).name).encode(errors="replace").decode()
     title = "".join(textwrap.wrap(name, room // 11, max_lines=1, placeholder="…"))

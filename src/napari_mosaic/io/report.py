@@ -9,12 +9,18 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from napari_mosaic.analysis.colors import BEAM_COLORMAP, COVERAGE_COLORMAP, UNLIT_COLOR
+from napari_mosaic.analysis.colors import (
+    BEAM_COLORMAP,
+    COVERAGE_COLORMAP,
+    SATURATED_COLOR,
+    UNLIT_COLOR,
+)
 from napari_mosaic.analysis.coverage import (
     BEAM_REACH,
     beam_image,
     restored_coverage,
     typical_radius,
+    unmeasured,
 )
 from napari_mosaic.analysis.run import Run
 from napari_mosaic.analysis.shots import compare_shot, worst_first
@@ -22,6 +28,7 @@ from napari_mosaic.analysis.turbulence import describe_turbulence
 from napari_mosaic.analysis.units import PixelSize, angular, in_physical_units, pixel_sizes
 from napari_mosaic.analysis.wander import describe_wander
 from napari_mosaic.analysis.wording import (
+    FINE,
     describe_length,
     describe_pixel,
     figure,
@@ -32,7 +39,14 @@ from napari_mosaic.io.atomic import atomic_write
 from napari_mosaic.io.guard import protect_inputs
 from napari_mosaic.io.reading import input_files
 from napari_mosaic.io.report_measurements import comparison, measurements
-from napari_mosaic.io.report_pictures import RESIDUAL_SCALE, Scale, picture, scale_bar, scene_scale
+from napari_mosaic.io.report_pictures import (
+    RESIDUAL_SCALE,
+    Scale,
+    flaws,
+    picture,
+    scale_bar,
+    scene_scale,
+)
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import refusal
 from napari_mosaic.restoration import FLAGS, Restoration
@@ -94,7 +108,7 @@ def write_report(
     environment.filters.update(figure=figure, count="{:,}".format, share=_share)
     order = worst_first(result)
     flags = result.columns["flag"]
-    flagged = order[flags[order] != ""]
+    flagged = order[~np.isin(flags[order], FINE)]
     maps, sizes = _maps(acquisition, result), pixel_sizes(acquisition, result)
     pixel_height, pixel_width = in_physical_units(acquisition, result).pixel_size or (1, 1)
     grey = maps["estimate"]["scale"]
@@ -124,6 +138,7 @@ def write_report(
         residual_scale=RESIDUAL_SCALE,
         flagged_count=len(flagged),
         unlit_color=UNLIT_COLOR,
+        saturated_color=SATURATED_COLOR,
         version=version("napari-mosaic"),
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
     )
@@ -156,7 +171,8 @@ def _summary(acquisition: Acquisition, result: Restoration) -> dict[str, Any]:
     return {
         "used": int(used.sum()),
         "lit": result.lit.mean(),
-        "unlit": int(result.lit.size - np.count_nonzero(result.lit)),
+        "unlit": int(unmeasured(result).sum()),
+        "saturated": 0 if result.saturated is None else int(result.saturated.sum()),
         "chi2": _percentile(columns["chi2"][used], 50),
         "center_error": _percentile(errors, 50),
         "jitter": pulse_jitter(result),
@@ -175,13 +191,17 @@ def _beam(result: Restoration, sizes: tuple[PixelSize, ...]) -> dict[str, Any]:
 
 
 def _maps(acquisition: Acquisition, result: Restoration) -> dict[str, Any]:
-    image, lit = result.image, result.lit
     grey = scene_scale(result)
     coverage = restored_coverage(result, acquisition)
     light = Scale(COVERAGE_COLORMAP, 0, float(coverage.max()))
     darkest = np.unravel_index(coverage.argmin(), coverage.shape)
+    daylight = None
+    if result.daylight is not None:
+        passive = Scale("gray", *_percentile(result.daylight, [0.1, 99.9]))
+        daylight = {"url": picture(result.daylight, passive), "scale": passive}
     return {
-        "estimate": {"url": picture(image, grey, ~lit), "scale": grey},
+        "daylight": daylight,
+        "estimate": {"url": picture(result.image, grey, flaws(result)), "scale": grey},
         "coverage": {
             "url": picture(coverage, light),
             "scale": light,
@@ -197,9 +217,11 @@ def _rings(result: Restoration, shots: np.ndarray) -> dict[str, Any]:
     fine = result.columns["chi2"][result.columns["flag"] == ""]
     # A fixed least span keeps the scatter of good fits from looking like a fault.
     scale = Scale("Blues", 0.5, float(np.fmax(_percentile(fine, 99), 1.5)))
-    placed = shots[np.isfinite(result.fitted.centers[shots]).all(1)][::-1]
+    fired = (result.columns["gain"] > 0) | (result.columns["flag"] != "")
+    placed = shots[np.isfinite(result.fitted.centers[shots]).all(1) & fired[shots]][::-1]
     rings = _rows(result, placed)
     for ring, rgb in zip(rings, scale.rgb(result.columns["chi2"][placed]), strict=True):
+        ring["flag"] = "" if ring["flag"] in FINE else ring["flag"]
         ring["color"] = "#" + rgb.tobytes().hex()
     return {"rings": rings, "ring_scale": scale}
 

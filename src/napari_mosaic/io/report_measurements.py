@@ -9,7 +9,7 @@ from napari_mosaic.analysis.comparison import comparison_table, describe_differe
 from napari_mosaic.analysis.measuring.readings import Curve, read_marks
 from napari_mosaic.analysis.run import Run
 from napari_mosaic.analysis.units import pixel_sizes
-from napari_mosaic.io.report_pictures import RESIDUAL_SCALE, Scale, figure_url, picture
+from napari_mosaic.io.report_pictures import RESIDUAL_SCALE, Scale, figure_url, flaws, picture
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.restoration import Restoration
@@ -20,7 +20,7 @@ def measurements(acquisition: Acquisition, result: Restoration, grey: Scale) -> 
     return {
         "readouts": readouts,
         "mark_colors": MARK_COLORS,
-        "unsmoothed": picture(result.unsmoothed, grey, ~result.lit) if readouts else "",
+        "unsmoothed": picture(result.unsmoothed, grey, flaws(result)) if readouts else "",
         "curves": [
             (one.mark.name, _chart(one.curve), one.curve.legend) for one in readouts if one.curve
         ],
@@ -39,7 +39,7 @@ def comparison(
     height, width = other.result.image.shape
     return {
         "name": other.name,
-        "url": picture(other.result.image, grey, ~other.result.lit),
+        "url": picture(other.result.image, grey, flaws(other.result)),
         "aspect": width * other.sizes[-1].width / (height * other.sizes[-1].height),
         "difference": url,
         "caption": caption,

@@ -12,11 +12,18 @@ from matplotlib.colors import Colormap, ListedColormap, to_hex, to_rgb
 from matplotlib.figure import Figure
 from PIL import Image
 
-from napari_mosaic.analysis.colors import RESIDUAL_COLORMAP, RESIDUAL_LIMIT, UNLIT_COLOR
+from napari_mosaic.analysis.colors import (
+    RESIDUAL_COLORMAP,
+    RESIDUAL_LIMIT,
+    SATURATED_COLOR,
+    UNLIT_COLOR,
+)
+from napari_mosaic.analysis.coverage import unmeasured
 from napari_mosaic.analysis.units import ANGLE, LENGTH, PixelSize
 from napari_mosaic.restoration import Restoration
 
 MAX_SIDE = 1400
+Marked = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -63,21 +70,27 @@ def scale_bar(columns: int, size: PixelSize) -> tuple[float, str]:
     return length / width, f"{length:g} {size.unit}"
 
 
-def colored(values: np.ndarray, scale: Scale, unlit: np.ndarray | None, side: int) -> np.ndarray:
-    """A map in colour. Where it is reduced, a single `unlit` pixel still marks its block."""
+def flaws(result: Restoration) -> Marked:
+    """The pixels of an image that are not what they seem, by the colour that marks them."""
+    masks = {UNLIT_COLOR: unmeasured(result), SATURATED_COLOR: result.saturated}
+    return {color: mask for color, mask in masks.items() if mask is not None and mask.any()}
+
+
+def colored(values: np.ndarray, scale: Scale, marked: Marked | None, side: int) -> np.ndarray:
+    """A map in colour. Where it is reduced, a single `marked` pixel still marks its block."""
     step = math.ceil(max(values.shape) / side)
     rgb = scale.rgb(_reduce(values, step))
-    if unlit is not None:
-        rgb[_reduce(unlit, step) > 0] = np.rint(np.multiply(to_rgb(UNLIT_COLOR), 255))
+    for color, mask in (marked or {}).items():
+        rgb[_reduce(mask, step) > 0] = np.rint(np.multiply(to_rgb(color), 255))
     return rgb
 
 
 def picture(
-    values: np.ndarray, scale: Scale, unlit: np.ndarray | None = None, side: int = MAX_SIDE
+    values: np.ndarray, scale: Scale, marked: Marked | None = None, side: int = MAX_SIDE
 ) -> str:
     """The data URL of a map."""
     buffer = io.BytesIO()
-    Image.fromarray(colored(values, scale, unlit, side)).save(buffer, "png", compress_level=3)
+    Image.fromarray(colored(values, scale, marked, side)).save(buffer, "png", compress_level=3)
     return _url(buffer.getvalue())
 
 

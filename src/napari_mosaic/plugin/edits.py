@@ -28,7 +28,8 @@ class Edits:
         return replace(self, exclude=tuple(sorted(exclude)), include=tuple(sorted(include)))
 
     def including(self, *shots: int) -> "Edits":
-        exclude, include = set(self.exclude) - set(shots), {*self.include, *shots}
+        """An excluded shot goes back to the fit's judgement; any other is then used whole."""
+        exclude, include = set(self.exclude) - set(shots), {*self.include, *shots} - {*self.exclude}
         return replace(self, exclude=tuple(sorted(exclude)), include=tuple(sorted(include)))
 
     def moving(self, *moves: tuple[int, float, float]) -> "Edits":

@@ -12,17 +12,26 @@ from napari.components import ViewerModel
 from napari.utils.colormaps import DirectLabelColormap
 
 from napari_mosaic.analysis.colors import (
+    BEAM_COLORMAP,
     COVERAGE_COLORMAP,
     DRIFT_COLOR,
     FLAGGED_COLOR,
     RESIDUAL_COLORMAP,
     RESIDUAL_LIMIT,
     RING_COLOR,
+    SATURATED_COLOR,
     TILING_COLOR,
     UNLIT_COLOR,
 )
 from napari_mosaic.analysis.composites import maximum_of_domes, maximum_of_shots
-from napari_mosaic.analysis.coverage import brightest_shot, restored_coverage
+from napari_mosaic.analysis.coverage import (
+    beam_image,
+    beam_outline,
+    brightest_shot,
+    left_out_counts,
+    restored_coverage,
+    unmeasured,
+)
 from napari_mosaic.analysis.masks import mask_of
 from napari_mosaic.analysis.shots import on_field, residual_on_field
 from napari_mosaic.analysis.wander import drift_magnification, wander
@@ -34,7 +43,9 @@ from napari_mosaic.plugin.lazy import LazyStack
 from napari_mosaic.plugin.mark_shapes import shapes_options
 from napari_mosaic.plugin.placement import Placement
 from napari_mosaic.plugin.rings import (
+    MOST_OUTLINES,
     RING_WIDTH,
+    color_rings,
     ring_borders,
     ring_features,
 )
@@ -42,8 +53,9 @@ from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag
 from napari_mosaic.restoration import Restoration, Round
 
 # The layers that every restoration gets, the ones that it shows, and those that need none.
-STANDARD = (Role.SHOTS, Role.ESTIMATE, Role.UNLIT, Role.DOMES, Role.TILING, Role.FITS)
-CALM = (Role.SHOTS, Role.ESTIMATE, Role.UNLIT, Role.FITS, Role.MARKS)
+WHERE_NEEDED = (Role.UNLIT, Role.SATURATED, Role.OUTLINES)
+STANDARD = (Role.SHOTS, Role.ESTIMATE, *WHERE_NEEDED, Role.DOMES, Role.TILING, Role.FITS)
+CALM = (Role.SHOTS, Role.ESTIMATE, *WHERE_NEEDED, Role.FITS, Role.MARKS)
 UNCHANGING = (Role.SHOTS, Role.SHOT_MAXIMUM, Role.TRUTH, Role.KEPT, Role.MASK, Role.MARKS)
 
 
@@ -88,8 +100,14 @@ def available(study: Study, role: Role) -> bool:
         Role.TRUTH: acquisition.truth,
         Role.ERROR: acquisition.truth and result,
         Role.TILING: result or acquisition.centers is not None,
-        Role.UNLIT: result and not result.lit.all(),
+        Role.DAYLIGHT: result and result.daylight is not None,
+        Role.SATURATED: result and result.saturated is not None and result.saturated.any(),
+        Role.LEFT_OUT: result and result.left_out is not None,
     }
+    if result and role is Role.UNLIT:
+        return bool(unmeasured(result).any())
+    if result and role is Role.OUTLINES:
+        return len(acquisition) <= MOST_OUTLINES and beam_outline(result) is not None
     return bool(needs.get(role, result))
 
 
@@ -219,9 +237,30 @@ def _drift(study: Study, result: Restoration) -> LayerData:
     return arrows, options, "vectors"
 
 
-def _unlit(study: Study, result: Restoration) -> LayerData:
-    colormap = {"colors": ["transparent", UNLIT_COLOR], "name": "unlit"}
-    return _image((~result.lit).view(np.uint8), (0, 1), colormap, opacity=0.55)
+def _outlines(study: Study, result: Restoration) -> LayerData:
+    """As line segments: a Shapes layer of a few thousand takes seconds to build."""
+    outline, domes = beam_outline(result), result.fitted
+    assert outline is not None
+    points = domes.centers[:, None] + domes.radii[:, None, None] * outline
+    segments = np.stack([points, np.roll(points, -1, 1) - points], 2).reshape(-1, 2, 2)
+    options = {
+        "edge_color": color_rings(result, study.ring_column).colors.repeat(len(outline), 0),
+        "edge_width": 2 * RING_WIDTH * float(np.median(domes.radii)),
+        "vector_style": "line",
+        "opacity": 1.0,
+        "blending": "translucent_no_depth",
+    }
+    return segments, options, "vectors"
+
+
+def _tint(mask: np.ndarray, name: str, color: str) -> LayerData:
+    colormap = {"colors": ["transparent", color], "name": name}
+    return _image(mask.astype(np.uint8), (0, 1), colormap, opacity=0.55)
+
+
+def _beam(study: Study, result: Restoration) -> LayerData:
+    light = beam_image(result)
+    return _image(light, (0, float(light.max())), BEAM_COLORMAP)
 
 
 def _coverage(study: Study, result: Restoration) -> LayerData:
@@ -298,7 +337,12 @@ _BUILDERS: dict[Role, Callable[[Study, Any], LayerData]] = {
     Role.UNCERTAINTY: _uncertainty,
     Role.RESIDUALS: _residuals,
     Role.COVERAGE: _coverage,
-    Role.UNLIT: _unlit,
+    Role.DAYLIGHT: lambda _, result: _scene(result.daylight),
+    Role.BEAM: _beam,
+    Role.UNLIT: lambda _, result: _tint(unmeasured(result), "unlit", UNLIT_COLOR),
+    Role.SATURATED: lambda _, result: _tint(result.saturated, "saturated", SATURATED_COLOR),
+    Role.LEFT_OUT: lambda _, result: _tint(left_out_counts(result) > 0, "left out", FLAGGED_COLOR),
+    Role.OUTLINES: _outlines,
     Role.DOMES: _domes,
     Role.TILING: _tiling,
     Role.DRIFT: _drift,

@@ -7,11 +7,15 @@ from napari.utils.colormaps import ensure_colormap
 from napari.utils.colormaps.standardize_color import transform_color
 
 from napari_mosaic.analysis.colors import EXCLUDED_COLOR, FLAGGED_COLOR, RING_COLOR
+from napari_mosaic.analysis.coverage import beam_outline
 from napari_mosaic.analysis.wander import wander
+from napari_mosaic.analysis.wording import FINE, is_flagged
 from napari_mosaic.plugin.study import Study
 from napari_mosaic.restoration import Restoration
 
 RING_WIDTH = 0.02
+# More outlines than this are too small to tell from rings.
+MOST_OUTLINES = 4000
 _SELECTED_COLOR = "#00e5ff"
 _SCALE = "viridis"
 
@@ -31,6 +35,8 @@ COLUMN_LABELS = {
     "shift_row": "Scene shift, row (px)",
     "shift_col": "Scene shift, column (px)",
     "background": "Own background (counts)",
+    "roll": "Scene roll (°)",
+    "daylight": "Strength of the daylight",
     "used": "Used",
     "shot": "Shot number",
 }
@@ -53,9 +59,17 @@ def ring_features(result: Restoration) -> dict[str, np.ndarray]:
 
 
 def color_rings(result: Restoration, column: str) -> Coloring:
-    values = ring_features(result)[column]
+    """A frame that was taken without the laser has no ring."""
+    coloring = _color_by(result, column)
+    coloring.colors[(result.columns["gain"] == 0) & (result.columns["flag"] == ""), 3] = 0
+    return coloring
+
+
+def _color_by(result: Restoration, column: str) -> Coloring:
+    # Files of the first release lack some columns.
+    values = ring_features(result).get(column, np.zeros(len(result.columns["row"])))
     if column == "flag":
-        kinds = (values != "").astype(int) + (values == "excluded")
+        kinds = np.where(values == "excluded", 2, is_flagged(values))
         coloring = _by_kind(kinds, fine=RING_COLOR, flagged=FLAGGED_COLOR, excluded=EXCLUDED_COLOR)
         # Sound rings recede, so that the image and the flagged ones are what the eye finds.
         coloring.colors[kinds == 0, 3] = 0.6
@@ -73,15 +87,21 @@ def ring_borders(study: Study, mark_selected: bool = False) -> dict[str, np.ndar
     """Each ring's colour and width: flagged rings stand out, and the selected one most."""
     result = study.result
     assert result
-    colors, flagged = color_rings(result, study.ring_column).colors, result.columns["flag"] != ""
+    colors, flagged = (
+        color_rings(result, study.ring_column).colors,
+        ~np.isin(result.columns["flag"], FINE),
+    )
     # Widths are shares of the diameter, but a small ring among a thousand must still be found.
     field = max(result.image.shape) / (2 * np.median(result.columns["radius"]))
     bold = np.clip(field / 160, 3 * RING_WIDTH, 0.25)
     # A colour that must be read needs more than a hairline.
     widths = np.where(flagged, bold, RING_WIDTH if study.ring_column == "flag" else 0.6 * bold)
+    if len(flagged) <= MOST_OUTLINES and beam_outline(result) is not None:
+        # The outlines take the place of all rings but those that must be found.
+        colors[~flagged, 3] = 0
     if mark_selected:
         widths[study.shot] = 2 * bold
-        if study.ring_column == "flag" and not flagged[study.shot]:
+        if (study.ring_column == "flag" or not colors[study.shot, 3]) and not flagged[study.shot]:
             colors[study.shot] = transform_color(_SELECTED_COLOR)[0]
     return {"border_color": colors, "border_width": widths}
 

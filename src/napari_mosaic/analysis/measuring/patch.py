@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_mosaic.analysis.error_model import error_model, window_of
-from napari_mosaic.analysis.measuring.regions import as_mask, measured_part
+from napari_mosaic.analysis.measuring.regions import as_mask, count_saturated, measured_part
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.restoration import Restoration
 
@@ -25,6 +25,8 @@ class Patch:
             raise MosaicError("The area is too small to measure in: draw it larger")
         if max(self.mask.shape) > _MOST_SIDE:
             raise MosaicError(f"The area is over {_MOST_SIDE} px a side: draw it closer")
+        if count_saturated(result, mask):
+            raise MosaicError("The camera saturated in this area, which flattens bars and edges")
         self.values = result.unsmoothed[self.window][self.mask].astype(float)
         self.estimate = result.image[self.window][self.mask].astype(float)
         self.white = self.errors.white[self.window][self.mask].astype(float)

@@ -26,12 +26,15 @@ class Profile:
         The unsmoothed image and one standard deviation of its error, in counts.
     estimate
         The restored image at the same pixels, in counts.
+    saturated
+        Whether the camera clipped anywhere along it, where the counts are only lower bounds.
     """
 
     distance: np.ndarray
     values: np.ndarray
     errors: np.ndarray
     estimate: np.ndarray
+    saturated: bool
 
 
 def measure_profile(result: Restoration, vertices: ArrayLike, width: float = 1) -> Profile:
@@ -88,12 +91,12 @@ def measure_profile(result: Restoration, vertices: ArrayLike, width: float = 1) 
     weights = known / np.where(known.any(1), known.sum(1), np.nan)[:, None]
     estimate = (weights * result.image[at]).sum(1)
 
-    speckle = weights * errors.speckle[at]
-    shared = speckle @ errors.correlation(across[:, None] - across)
     seen = np.flatnonzero(known.any(1))
     count = min(len(seen) // errors.shading.size + 2, _STATIONS)
     stations = seen[np.unique(np.linspace(0, len(seen) - 1, count).astype(int))]
-    shading = errors.shading.relative_variance(centers[stations])
-    variance = (weights**2 * errors.white[at] + speckle * shared).sum(1)
+    shading = errors.shading.relative_variance(centers[stations]) + errors.level**2
+    variance = errors.line_variance(weights, at)
     variance += np.interp(distance, distance[stations], shading) * estimate**2
-    return Profile(distance, (weights * result.unsmoothed[at]).sum(1), np.sqrt(variance), estimate)
+    values = (weights * result.unsmoothed[at]).sum(1)
+    saturated = result.saturated is not None and bool(result.saturated[at][known].any())
+    return Profile(distance, values, np.sqrt(variance), estimate, saturated)

@@ -119,6 +119,8 @@ def _region(result: Restoration, mark: Mark, area: np.ndarray, background: Mark 
         ]
         black = ", which cannot be told from black" * math.isnan(m.contrast)
         notes.append(f"Against {background.name}{black}.")
+    if m.saturated:
+        notes.append(f"{m.saturated:,} pixels are saturated, and so too dark.")
     if m.skipped:
         notes.append(f"{m.skipped:,} of {m.pixels + m.skipped:,} pixels hold no data.")
     return Readout(mark, tuple(readings), None, " ".join(notes))
@@ -127,7 +129,8 @@ def _region(result: Restoration, mark: Mark, area: np.ndarray, background: Mark 
 def _profile(mark: Mark, profile: Profile, sizes: tuple[PixelSize, ...]) -> Readout:
     steps = np.diff(mark.vertices, axis=0)
     lengths = tuple(Reading("length", size.length(steps), unit=size.unit) for size in sizes)
-    return Readout(mark, lengths, _along(profile, lengths[-1].value / lengths[0].value, sizes))
+    curve = _along(profile, lengths[-1].value / lengths[0].value, sizes)
+    return Readout(mark, lengths, curve, "It crosses saturated pixels." * profile.saturated)
 
 
 def _bars(mark: Mark, bars: Bars, sizes: tuple[PixelSize, ...]) -> Readout:

@@ -24,6 +24,8 @@ class Measurement:
         Of the region, in the shots' counts.
     pixels, skipped
         How many of its pixels were averaged, and how many were left out as not measured.
+    saturated
+        How many of its pixels, and of the background's, are only lower bounds: the camera clipped.
     contrast, contrast_error
         region / background - 1. NaN without a background, or if that cannot be told from black.
     cnr, cnr_error
@@ -35,6 +37,7 @@ class Measurement:
     mean_error: float
     pixels: int
     skipped: int
+    saturated: int
     contrast: float = math.nan
     contrast_error: float = math.nan
     cnr: float = math.nan
@@ -85,11 +88,12 @@ def measure(
     if background is not None:
         around = as_mask(background, result, "background") & ~drawn
         around = measured_part(around, errors, "background, outside the region,")
-    window = window_of(inside if around is None else inside | around)
+    both = inside if around is None else inside | around
+    window = window_of(both)
     values, count = result.unsmoothed[window], int(np.count_nonzero(inside))
     mean = float(values[inside[window]].mean(dtype=float))
     own = inside[window] / np.float32(count)
-    pixels = count, int(np.count_nonzero(drawn)) - count
+    pixels = count, int(np.count_nonzero(drawn)) - count, count_saturated(result, both)
     if around is None:
         return Measurement(mean, math.sqrt(errors.variance(own[None], window)[0]), *pixels)
 
@@ -108,6 +112,10 @@ def measure(
         of_spread = _relative_variance_of_spread(errors, around, spread)
         cnr = ratio, math.sqrt(of_difference / spread**2 + ratio**2 * of_spread)
     return Measurement(mean, math.sqrt(of_mean), *pixels, *contrast, *cnr)
+
+
+def count_saturated(result: Restoration, mask: np.ndarray) -> int:
+    return 0 if result.saturated is None else int(np.count_nonzero(result.saturated & mask))
 
 
 def as_mask(mask: ArrayLike, result: Restoration, name: str) -> np.ndarray:

@@ -38,11 +38,16 @@ class LaserControls:
             "Long axis (°)", "The direction of the long axis and of the coma", 0, -180, 180, 1
         )
         self.flatness = forms.number(
-            "Super-Gaussian order", "1 is a Gaussian, and 2 has a flat top", 1, 0.7, 2, 0.01
+            "Super-Gaussian order", "1 is a Gaussian, and 5 a top hat", 1, 0.7, 6, 0.01
         )
         self.coma = forms.number(
             "Coma (%)", "How much wider the beam is on one side", 0, 0, 50, 1, "none"
         )
+        self.hollow = _percent(
+            "Hollow centre", "The light that is missing there: 100 is a doughnut"
+        )
+        self.fringes = _percent("Fringes", "The contrast of straight fringes across the long axis")
+        self.halo = _percent("Halo", "The height of a skirt three times as wide as the beam")
         self.speckle = _percent("Speckle contrast", "The light's standard deviation over its mean")
         self.grain = forms.number(
             "Speckle grain (px)", "The size of a grain of speckle", Laser.grain, 0, 100, 0.1
@@ -54,7 +59,8 @@ class LaserControls:
         )
 
     def laser(self) -> Laser:
-        shape = self.ratio.value, self.angle.value, self.flatness.value, self.coma.value / 100
+        shares = (box.value / 100 for box in (self.coma, self.hollow, self.fringes, self.halo))
+        shape = self.ratio.value, self.angle.value, self.flatness.value, *shares
         return Laser(
             self.jitter.value / 100,
             int(self.misfires.value),
@@ -88,12 +94,20 @@ class PathControls:
         self.shift = forms.number(
             "Scene shift (px)", "Vibration between shots, rms per axis", 0, 0, 100, 0.1, "none"
         )
+        during = "How far the scene moves during the mosaic"
+        self.drift_down = forms.number("Drift down (px)", during, 0, -1000, 1000, 0.1)
+        self.drift_across = forms.number("Drift across (px)", during, 0, -1000, 1000, 0.1)
+        self.roll = forms.number("Roll (°)", "How far it turns meanwhile", 0, -10, 10, 0.01)
+        self.daylight = forms.number(
+            "Daylight (%)", "The passive image's peak, as a share of white", 0, 0, 1e4, 1, "none"
+        )
+        self.flicker = _percent("Daylight flicker", "Its standard deviation from shot to shot")
         self.stray_shot = forms.integer(
             "Stray reflection (shot)", "The shot that a glint spoils", -1, -1, MAX_SHOTS, "none"
         )
         self._form = forms.Form(*controls_of(self).values())
         self.section = forms.Section(
-            "Blur and vibration", "What happens between the scene and the sensor", self._form
+            "Blur, motion and daylight", "What happens between the scene and the sensor", self._form
         )
         self.blur.changed.connect(self._follow)
         self._follow()
@@ -106,7 +120,14 @@ class PathControls:
     def path(self, optics: Optics, plane: Callable[[Any], Any]) -> Callable[[], ReturnPath]:
         """Read the controls now; the function returned makes the kernel, which may be slow."""
         stray = int(self.stray_shot.value)
-        path = ReturnPath(self.shift.value, stray_shot=None if stray < 0 else stray)
+        path = ReturnPath(
+            self.shift.value,
+            stray_shot=None if stray < 0 else stray,
+            drift=(self.drift_down.value, self.drift_across.value),
+            roll=self.roll.value,
+            daylight=self.daylight.value / 100,
+            flicker=self.flicker.value / 100,
+        )
         kernel: Callable[[], np.ndarray]
         match self.blur.value:
             case "Gaussian":
@@ -154,6 +175,17 @@ class CameraControls:
             "Saturation (counts)", "The level at which pixels clip", 0, 0, 1e6, 0.01, "full scale"
         )
         self.pattern = _percent("Fixed pattern", "The offset's pattern, rms, as a share of white")
+        self.banding = _percent("Row banding", "Each row's own level in each frame, rms, of white")
+        self.smear = _percent("Smear", "The share of its column's light that a pixel gains", 0.01)
+        self.correlation = forms.number(
+            "Noise blur (px)",
+            "How far an image intensifier spreads the noise",
+            0,
+            0,
+            10,
+            0.1,
+            "none",
+        )
         self.hot = _percent("Hot pixels", "Pixels that read far too high", 0.01)
         self.dead = _percent("Dead pixels", "Pixels that read 0", 0.01)
         self.missing = _percent("NaN pixels", "Pixels that hold no number", 0.01)
@@ -176,9 +208,10 @@ class CameraControls:
             offset=self.offset.value,
             bits=self.bits.value or None,
             saturation=self.saturation.value or None,
+            correlation=self.correlation.value,
             **{
                 name: getattr(self, name).value / 100
-                for name in ("pattern", "hot", "dead", "missing")
+                for name in ("pattern", "banding", "smear", "hot", "dead", "missing")
             },
         )
 

@@ -17,7 +17,7 @@ from napari_mosaic.model.settings import Settings
 from napari_mosaic.plugin.arrangement import apply_units
 from napari_mosaic.plugin.display import set_visible
 from napari_mosaic.plugin.edits import Edits, History
-from napari_mosaic.plugin.layers import CALM, STANDARD, UNCHANGING
+from napari_mosaic.plugin.layers import CALM, STANDARD, UNCHANGING, WHERE_NEEDED
 from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets.runner import Runner
 from napari_mosaic.plugin.widgets.workbench.comparer import Comparer
@@ -197,7 +197,7 @@ class Bench:
     def redraw(self, study: Study, *added: Role) -> None:
         """Update the layers that follow the result, and add the `added` ones that are missing."""
         present = [role for role in layers_of(self.viewer.layers, study) if role not in UNCHANGING]
-        roles = dict.fromkeys([*added, Role.UNLIT, *present])
+        roles = dict.fromkeys([*added, *WHERE_NEEDED, *present])
         self.painter.draw(study, {role: role in CALM for role in roles})
 
     def _rerun(self, study: Study, history: History) -> None:

@@ -13,6 +13,8 @@ from qtpy.QtWidgets import QGridLayout, QWidget
 
 from napari_mosaic.io.guard import unnamed
 from napari_mosaic.plugin.export_jobs import export_job
+from napari_mosaic.plugin.layers import available
+from napari_mosaic.plugin.study import Role
 from napari_mosaic.plugin.widgets import dialogs, forms
 from napari_mosaic.plugin.widgets.panel import Panel
 from napari_mosaic.plugin.widgets.workbench.bench import Bench
@@ -58,6 +60,7 @@ _EXPORTS = {
         "Dome table (CSV)…", "-domes.csv", "Each shot's centre, radius, gain, χ² and flag"
     ),
     "beam": _Export("Beam (TIFF)…", "-beam.tif", "The light of one shot, as it was fitted"),
+    "daylight": _Export("Daylight (TIFF)…", "-daylight.tif", "The scene without the laser"),
 }
 _KINDS_OF_FILE = {
     ".html": "Web page",
@@ -107,6 +110,7 @@ class ExportTab(Tab):
         for kind, button in self.buttons.items():
             button.enabled = free and (kind == "mosaic" or bench.result is not None)
         self.buttons["measurements"].enabled &= bool(study and study.marks)
+        self.buttons["daylight"].enabled &= bool(study and available(study, Role.DAYLIGHT))
         self.open_report.native.setVisible(self._report is not None)
         self.title.enabled = self.remarks.enabled = study is not None
         self.title.native.setPlaceholderText(study.name if study else "")

@@ -25,7 +25,10 @@ _OVERRIDE_LABELS = {
     "sigma": ("Read noise σ (counts)", "The noise of a dark pixel"),
     "photon": ("Photon noise (counts/e⁻)", "Counts per photoelectron; 0 for none. Give σ too"),
     "speckle": ("Speckle contrast", "Its standard deviation over its mean. Give σ too"),
-    "grain": ("Speckle grain (px²)", "How many pixels share one speckle. Give σ too"),
+    "grain": ("Speckle weight", "How many times speckle counts in the weights. Give σ too"),
+    "area": ("Speckle area (px²)", "The pixels that share one speckle, for error bars. Give σ too"),
+    "correlation": ("Noise blur (px)", "How far an intensifier spreads the noise. Give σ too"),
+    "floor": ("Dark cut-off (counts)", "The level below which the camera gives no counts"),
     "sigma_c": ("Wander σ_c (px)", "The centres' spread about the nominal ones, per axis"),
     "sigma_w": ("Radius spread σ_w (px)", "The spread of the radii w"),
     "sigma_gain": (

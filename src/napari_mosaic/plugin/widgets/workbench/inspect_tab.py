@@ -2,8 +2,9 @@
 
 from functools import partial
 
+from napari_mosaic.analysis.masks import left_out_of
 from napari_mosaic.analysis.shots import compare_shot, verdict
-from napari_mosaic.analysis.wording import with_error
+from napari_mosaic.analysis.wording import FINE, with_error
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.panel import Panel
@@ -45,14 +46,17 @@ class InspectTab(Tab):
             self._toggle_brush,
         )
         self.paint.native.setCheckable(True)
+        self.whole = forms.button("Keep whole", "Use the part that disagrees too", self._keep_whole)
         self.undo = forms.button("Undo", "Take back the last edit (Ctrl+Z)", bench.undo)
         self.redo = forms.button("Redo", "Make it again (Ctrl+Shift+Z)", partial(bench.undo, 1))
         for arrow in (self.back, self.next):
             arrow.native.setFixedWidth(34)
         heading = forms.row(self.title, self.worst, self.back, self.next)
         heading.native.layout().setStretch(0, 1)
+        numbers = forms.row(self.numbers, self.whole)
+        numbers.native.layout().setStretch(0, 1)
         mending = forms.row(self.toggle, self.move, self.paint, self.undo, self.redo)
-        parts = self.table, heading, self.verdict, self.view.box, self.numbers
+        parts = self.table, heading, self.verdict, self.view.box, numbers
         self.lay_out(*parts, growing=self.table, pinned=[mending])
         self.table.picked.connect(bench.select)
         self.table.regrouped.connect(self._show_toggle)
@@ -77,6 +81,11 @@ class InspectTab(Tab):
 
     def toggle_shots(self) -> None:
         self.bench.toggle_shot(*self.table.shots)
+
+    def _keep_whole(self) -> None:
+        assert self.bench.study
+        shot = self.bench.study.shot
+        self.bench.mend(lambda edits: edits.including(shot))
 
     def _toggle_brush(self) -> None:
         masker = self.pointer.masker
@@ -107,15 +116,16 @@ class InspectTab(Tab):
         masked = sum(past - first for shot, _, first, past in result.settings.masked if shot == k)
         painted = f" You masked {masked:,} of its pixels." if masked else ""
         self.verdict.value = f"χ² = {value['chi2']:.2f}. {verdict(result, k)}{painted}"
-        forms.set_style(self.verdict, "warning" if value["flag"] else "hint")
+        forms.set_style(self.verdict, "hint" if value["flag"] in FINE else "warning")
         row, col, radius, gain = (
             with_error(value[name], value[f"{name}_error"])
             for name in ("row", "col", "radius", "gain")
         )
-        self.numbers.value = (
-            f"Centre: row {row}, column {col} px\nRadius w: {radius} px.  Gain: {gain}"
-        )
+        self.numbers.value = f"Row {row}, column {col} px\nw: {radius} px.  Gain: {gain}"
         self._show_toggle()
+        self.whole.native.setVisible(
+            value["flag"] == "outlier" and bool(value["used"]) and k not in result.settings.include
+        )
         try:
             shot = compare_shot(study.acquisition, result, k, close_up=True)
         except MosaicError as error:
@@ -125,4 +135,4 @@ class InspectTab(Tab):
             self.view.box.native.hide()
         else:
             self.view.box.native.show()
-            self.view.show(shot)
+            self.view.show(shot, left_out_of(result, k))

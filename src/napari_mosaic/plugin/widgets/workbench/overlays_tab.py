@@ -19,15 +19,22 @@ from napari_mosaic.plugin.widgets.workbench.tab import Tab
 
 _GROUPS = {
     "Domes": {
-        Role.FITS: ("Fitted rings", "A ring of radius w around each fitted centre"),
+        Role.FITS: (
+            "Fitted rings",
+            "Around each fitted centre: a ring of radius w, or the beam's outline",
+        ),
         Role.TILING: ("Nominal tiling", "A cross where the scanner aimed each shot"),
         Role.DRIFT: ("Drift arrows", "Magnified arrows from each nominal centre to the fitted one"),
         Role.DOMES: ("Light of the selected shot", "Its fitted dome, in green"),
+        Role.BEAM: ("Beam", "The fitted profile, at its true size in the field's corner"),
     },
     "Image": {
         Role.ESTIMATE: ("Estimate", "The restored scene. Untick it to see the shots beneath"),
         Role.UNSMOOTHED: ("Unsmoothed", "The data before any smoothing: what is measured"),
         Role.UNLIT: ("Unlit pixels", "In purple: pixels that no dome lit, and are only filled in"),
+        Role.SATURATED: ("Saturated pixels", "In red: where the image is only a lower bound"),
+        Role.LEFT_OUT: ("Left-out samples", "In orange: where one shot contradicted the others"),
+        Role.DAYLIGHT: ("Daylight", "The passive image: the scene without the laser"),
         Role.COVERAGE: ("Coverage", "The light received; 1 is the centre of one lone dome"),
         Role.UNCERTAINTY: ("Uncertainty (counts)", "Each pixel's expected error"),
         Role.RESIDUALS: ("Residual stack (σ)", "Each shot minus its model, in units of its noise"),
@@ -118,5 +125,8 @@ class OverlaysTab(Tab):
     def _color_by(self, column: str) -> None:
         if study := self.bench.study:
             study.ring_column = column
-            self.bench.painter.draw_now(study, Role.FITS)
+            for role in layers_of(self.panel.viewer.layers, study).keys() & {Role.OUTLINES} | {
+                Role.FITS
+            }:
+                self.bench.painter.draw_now(study, role)
             self.refresh()

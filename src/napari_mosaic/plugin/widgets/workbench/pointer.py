@@ -87,6 +87,8 @@ class Pointer:
             hooks: list[tuple[Any, Callable[..., None]]] = [(layer.events.visible, self._relay)]
             if role is Role.FITS:
                 hooks += [(layer.events.mode, self._relay), (layer.events.data, self._on_edit)]
+            if role in (Role.FITS, Role.OUTLINES):
+                hooks.append((layer.events.visible, self._link_outlines))
             if role in _WITH_COLORBAR:
                 layer.colorbar.visible = True
             if role in _SHOWN_ALIKE:
@@ -110,6 +112,12 @@ class Pointer:
         for role, layer in layers_of(self.viewer.layers, self.bench.study).items():
             if role in _SHOWN_ALIKE and layer.contrast_limits != limits:
                 layer.contrast_limits = limits
+
+    def _link_outlines(self) -> None:
+        """The outlines are part of the rings, and show only with them."""
+        layers = layers_of(self.viewer.layers, self.bench.study)
+        if {Role.FITS, Role.OUTLINES} <= layers.keys():
+            restyle(layers[Role.OUTLINES], {"visible": layers[Role.FITS].visible})
 
     def _relay(self) -> None:
         self.layers_changed.emit()

@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableView
 
 from napari_mosaic.analysis.colors import EXCLUDED_COLOR
 from napari_mosaic.analysis.shots import worst_first
+from napari_mosaic.analysis.wording import is_flagged
 from napari_mosaic.plugin.rings import COLUMN_LABELS, ring_features
 from napari_mosaic.restoration import Restoration
 
@@ -72,7 +73,7 @@ class _Model(QAbstractTableModel):
         if role == _ROLE.ForegroundRole and (
             flag := self.features["flag"][self.order[index.row()]]
         ):
-            return QColor(EXCLUDED_COLOR if flag == "excluded" else _FLAGGED_TEXT)
+            return QColor(_FLAGGED_TEXT if is_flagged(flag) else EXCLUDED_COLOR)
         return None
 
 

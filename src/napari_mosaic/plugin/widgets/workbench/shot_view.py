@@ -6,7 +6,12 @@ import pyqtgraph as pg
 from magicgui.widgets import Container
 from napari.utils.colormaps import ensure_colormap
 
-from napari_mosaic.analysis.colors import DATA_COLOR, RESIDUAL_COLORMAP, RESIDUAL_LIMIT
+from napari_mosaic.analysis.colors import (
+    DATA_COLOR,
+    FLAGGED_COLOR,
+    RESIDUAL_COLORMAP,
+    RESIDUAL_LIMIT,
+)
 from napari_mosaic.analysis.shots import ShotComparison
 from napari_mosaic.plugin.layers import display_limits
 from napari_mosaic.plugin.widgets import forms
@@ -17,8 +22,9 @@ class ShotView:
     def __init__(self) -> None:
         self._pictures = Figure(
             136,
-            "The shot as measured, the shot as the restoration predicts it, and their difference "
-            "in standard deviations of the noise (red: too bright). A good fit leaves only noise",
+            "The shot as measured (orange: left out), the shot as the restoration predicts it, and "
+            "their difference in standard deviations of the noise (red: too bright). "
+            "A good fit leaves only noise",
         )
         self._profiles = Figure(
             106, "Counts through the spot: the data as dots, and the model as a line"
@@ -32,6 +38,11 @@ class ShotView:
             plot.vb.setDefaultPadding(0)
             self.images[name] = pg.ImageItem(axisOrder="row-major", autoDownsample=True)
             plot.addItem(self.images[name])
+        self.left_out = pg.ImageItem(axisOrder="row-major", levels=(0, 1), opacity=0.5)
+        self.left_out.setLookupTable(
+            np.array([(0, 0, 0, 0), pg.mkColor(FLAGGED_COLOR).getRgb()], "u1")
+        )
+        self.images["data"].getViewBox().addItem(self.left_out)
         shades = ensure_colormap(RESIDUAL_COLORMAP).map(np.linspace(0, 1, 256))
         self.images["residual"].setLookupTable((255 * shades).astype(np.uint8))
         self.curves = []
@@ -44,7 +55,10 @@ class ShotView:
         self._pictures.apply_theme(viewer)
         self._profiles.apply_theme(viewer)
 
-    def show(self, shot: ShotComparison) -> None:
+    def show(self, shot: ShotComparison, left_out: np.ndarray) -> None:
+        (top, left), (height, width) = shot.origin, shot.data.shape
+        part = left_out[top : top + height, left : left + width]
+        self.left_out.setImage(part.astype(np.uint8), levels=(0, 1))
         # The scale spans the model and the data, so that a missing or a stray light shows.
         low, high = display_limits(shot.model, 0)
         levels = low, max(high, display_limits(np.where(shot.valid, shot.data, low), 0.2)[1])
