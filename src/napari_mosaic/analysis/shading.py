@@ -3,10 +3,12 @@
 A dome that is fitted 1% too bright darkens all its pixels by 1%, however many are averaged. The
 domes' errors are strongly correlated, since overlaps fix only their ratios, so the table's error
 bars are not enough. Their covariance is the inverse of the Gauss-Newton Hessian with the image
-eliminated. All of it is smooth, and is worked out on cells of half a radius.
+eliminated, in its sandwich form since the fit counts speckle less often than it recurs. All of it
+is smooth, and is worked out on cells of half a radius.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -43,24 +45,35 @@ class Shading:
         law = result.calibration.noise or NoiseLaw(result.sigma)
         signal = level[cells] * np.abs(light)
         camera = replace(law, speckle=0).variance(signal) * law.crowding(self.size)
-        variance = camera + speckle_area * (law.speckle * signal) ** 2
-        # Each sample's information about its own light.
-        weight = inside * count.ravel()[cells] * level[cells] ** 2 / variance
-        total = np.bincount(cells.ravel(), (weight * light**2).ravel(), level.size) + 1e-300
-        own_share = weight * light**2 / total[cells]
-        self._dilution = np.bincount(cells.ravel(), np.square(own_share).ravel(), level.size) ** 0.5
-        self._field = result.lit.shape
+        weighed, true = (
+            camera + n * (law.speckle * signal) ** 2 for n in (law.grain, speckle_area)
+        )
         unknowns = np.arange(4 * len(used)).reshape(-1, 1, 4)
-        places = (part.ravel() for part in np.broadcast_arrays(cells[..., None], unknowns))
-        shares = (weight * light / total[cells])[..., None] * slopes
-        sensitivity = sparse.csr_array((shares.ravel(), tuple(places)), (level.size, unknowns.size))
-        own = np.einsum("kn,kna,knb->kab", weight, slopes, slopes, optimize=True)
+        places = tuple(part.ravel() for part in np.broadcast_arrays(cells[..., None], unknowns))
         order = np.arange(len(used) + 1)
-        hessian = sparse.bsr_array((own, order[:-1], order)).tocsr()
-        hessian -= sensitivity.T @ sparse.diags_array(total) @ sensitivity
+
+        def normal_equations(weight: np.ndarray) -> tuple[Any, Any, np.ndarray]:
+            """Their blocks for dome and dome, for cell and dome, and for cell and cell."""
+            own = np.einsum("kn,kna,knb->kab", weight, slopes, slopes, optimize=True)
+            mixed = ((weight * light)[..., None] * slopes).ravel()
+            return (
+                sparse.bsr_array((own, order[:-1], order)).tocsr(),
+                sparse.csr_array((mixed, places), (level.size, unknowns.size)),
+                np.bincount(cells.ravel(), (weight * light**2).ravel(), level.size),
+            )
+
+        # Each sample's weight in the fit, as information about its own light.
+        weight = inside * count.ravel()[cells] * level[cells] ** 2 / weighed
+        own, mixed, total = normal_equations(weight)
+        self._inverse_total = 1 / (total + 1e-100)
+        self._sensitivity = sparse.diags_array(self._inverse_total) @ mixed
+        hessian = own - mixed.T @ self._sensitivity
+        self._excess = normal_equations(weight * (true / weighed - 1))
+        shares = weight * light**2 * self._inverse_total[cells]
+        self._dilution = np.bincount(cells.ravel(), np.square(shares).ravel(), level.size) ** 0.5
+        self._field = result.lit.shape
 
         shared, precision = _priors(result, used)
-        self._sensitivity = sensitivity
         self._missed = _missed_jitter(result) * precision[3::4]
         self._factors = splu(
             (hessian + sparse.diags_array(precision)).tocsc(),
@@ -90,21 +103,30 @@ class Shading:
         """Of n weighted sums, given as (n, h, w) weights times the image, in a window."""
         sums = self.cell_sums(weighted, origin)
         rows, cols = np.indices(sums.shape[1:]) + np.array(origin)[:, None, None] // self.size
-        part = self._sensitivity[(rows * self.shape[1] + cols).ravel()]
-        return self._spread(part.T @ sums.reshape(len(sums), -1).T)
+        on_cells = np.zeros((len(sums), *self.shape))
+        on_cells[:, rows, cols] = sums
+        return np.array([self._spread(one.ravel()) for one in on_cells])
 
     def relative_variance(self, points: np.ndarray) -> np.ndarray:
         """Of the image at (n, 2) pixels, as a share of its square."""
         cells = np.ravel_multi_index(tuple(points.T.astype(int) // self.size), self.shape, "clip")
-        return self._spread(self._sensitivity[cells].T.toarray())
+        every = np.arange(len(self._dilution))
+        return np.array([self._spread(1.0 * (every == cell)) for cell in cells])
 
-    def _spread(self, gradients: np.ndarray) -> np.ndarray:
-        # One at a time: for several, SuperLU wakes BLAS's threads, which takes ten times as long.
-        moves = np.column_stack([self._factors.solve(one) for one in gradients.T])
+    def _spread(self, weights: np.ndarray) -> float:
+        """Of one weighted sum of the cells. SuperLU is ten times slower for several at once."""
+        gradient = weights @ self._sensitivity
+        move = self._factors.solve(gradient)
         # What holds a gain in place is also how far the sum moves if that gain is wrong.
-        missed = np.square(self._missed[:, None] * moves[3::4]).sum(0)
-        own = (gradients * moves).sum(0).clip(0) + missed
-        return own + np.square(np.einsum("si,in->sn", self._shared, gradients)).sum(0)
+        missed = np.sum(np.square(self._missed * move[3::4]))
+        move += np.einsum("s,si->i", np.einsum("si,i->s", self._shared, gradient), self._shared)
+        # The sandwich's filling, for the speckle that the weights undercount; and its covariance
+        # with the same speckle in the sum itself.
+        own, mixed, total = self._excess
+        in_cells, pulled = self._sensitivity @ move, mixed @ move
+        filling = np.sum(move * (own @ move)) + np.sum(in_cells * (total * in_cells - 2 * pulled))
+        shared = np.sum(weights * self._inverse_total * (pulled - total * in_cells))
+        return max(float(np.sum(gradient * move) + missed + filling - 2 * shared), 0.0)
 
     def _sample_domes(self, result: Restoration, used: np.ndarray) -> tuple[np.ndarray, ...]:
         """For (K, n) cells about each dome: their numbers, whether they are in the field, the
