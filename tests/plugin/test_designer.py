@@ -34,6 +34,7 @@ def designer(qtbot):
 
 def test_a_plan_is_drawn_improved_and_simulated(make_napari_viewer, qtbot):
     viewer = make_napari_viewer(show=True)
+    viewer.window._qt_window.setUpdatesEnabled(False)
     image = viewer.add_image(np.ones((60, 100, 3)), rgb=True, scale=(2, 2), translate=(10, 20))
     dock, designer = viewer.window.add_plugin_dock_widget("napari-mosaic", "Tiling designer")
     designer.tiling.value, designer.radius.value, designer.margin.value = "hexagonal", 8, -4

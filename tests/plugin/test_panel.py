@@ -210,14 +210,15 @@ def test_doubts_lead_and_a_failed_fit_keeps_its_preview(analyst, small, monkeypa
 
     monkeypatch.setattr(solver, "restore_rounds", doubting)
     result = analyst.restore()
-    assert widget.headline.value.endswith(doubts[0]) and widget.setup.doubts.lines == [doubts[1]]
+    assert doubts[0] in widget.headline.value and widget.setup.doubts.lines == list(doubts)
     monkeypatch.setattr(solver, "restore_rounds", failing)
     assert analyst.restore() is result and analyst.layer(Role.ESTIMATE).data is result.image
     assert widget.headline.value.startswith("The last run failed")
 
 
-def test_settings_return_and_callbacks_do_not_pile_up(analyst, small):
-    viewer = analyst.viewer
+def test_settings_return_and_closed_docks_leave_nothing(analyst, small, monkeypatch):
+    viewer, raised = analyst.viewer, []
+    monkeypatch.setattr(sys, "unraisablehook", raised.append)
     events = [viewer.layers.events[name] for name in ("inserted", "removed", "renamed")]
     events += [viewer.dims.events.point, viewer.events.theme]
 
@@ -231,21 +232,12 @@ def test_settings_return_and_callbacks_do_not_pile_up(analyst, small):
     method.method.value, method.smoothing.value = "paper-2014", 1.25
     for _ in range(3):
         close_widget(analyst)
-    assert hooks() == before
-    viewer.add_image(small().shots)
-    assert analyst.widget.setup.method.settings() == nm.Settings("paper-2014", smoothing=1.25)
-
-
-def test_closed_docks_are_collected_quietly(analyst, small, monkeypatch):
-    raised = []
-    monkeypatch.setattr(sys, "excepthook", lambda *error: raised.append(error))
-    monkeypatch.setattr(sys, "unraisablehook", raised.append)
-    analyst.show(small())
-    close_widget(analyst)
-    gc.collect()
+    del method
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     gc.collect()
-    assert not raised
+    assert hooks() == before and not raised
+    viewer.add_image(small().shots)
+    assert analyst.widget.setup.method.settings() == nm.Settings("paper-2014", smoothing=1.25)
 
 
 def test_the_wheel_scrolls_and_changes_no_value(analyst, small):

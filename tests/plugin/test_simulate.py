@@ -43,6 +43,7 @@ def fill(controls, **values):
 
 def test_from_an_empty_window_to_shots_and_again(make_napari_viewer, qtbot):
     viewer = make_napari_viewer(show=True)
+    viewer.window._qt_window.setUpdatesEnabled(False)
     _, widget = viewer.window.add_plugin_dock_widget("napari-mosaic", "Simulate")
     assert not widget.run_button.enabled
     qtbot.mouseClick(widget.sample_button.native, Qt.MouseButton.LeftButton)

@@ -70,7 +70,12 @@ def describe_difference(first: Run, second: Run, apart: np.ndarray) -> str:
 def comparison_table(first: Run, second: Run, marks: Sequence[Mark] = ()) -> list[Row]:
     """The doubts of both runs, the same marks measured on both, and what calibration found."""
     runs = first, second
-    rows = [Row("Doubts", *("\n".join(run.result.doubts) or "none found" for run in runs))]
+    rows = [
+        Row(
+            "Doubts",
+            *(f"{n}, below" if (n := len(run.result.doubts)) else "none found" for run in runs),
+        )
+    ]
     for own, other in zip(*(read_marks(run.result, marks, run.sizes) for run in runs), strict=True):
         rows += _reading_rows(own, other, first.fingerprint != second.fingerprint)
     ours, others = map(_findings, runs)
@@ -105,5 +110,6 @@ def _findings(run: Run) -> dict[str, str]:
         "Pulse energy jitter": f"{jitter:.1%}" if (jitter := pulse_jitter(result)) else "none",
         "Radius w": f"{figure(radius * size.side)} {size.unit}",
         "Wander σ_c": describe_wander(result, [size]),
+        "Reasons for doubt": "\n".join(result.doubts) or "none found",
         "Findings": "\n".join(found.findings),
     }

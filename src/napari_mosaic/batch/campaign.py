@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from napari_mosaic.batch.failures import describe
 from napari_mosaic.batch.job import check_format, files_in, recipe_key, restore_file
@@ -177,11 +178,11 @@ def _keys(runs: list[Path], recipe: Recipe, suffix: str) -> Iterator[str]:
 
 
 def _write_summary(path: Path, summaries: list[Summary]) -> None:
-    rows = [
+    rows: list[dict[str, Any]] = [
         asdict(summary) | {"doubts": " ".join(summary.doubts), "notes": " ".join(summary.notes)}
         for summary in summaries
     ]
     for row in rows:
-        row |= row.pop("measurements")
+        row.update(row.pop("measurements"))
     names = dict.fromkeys(name for row in rows for name in row)
     write_csv(path, {name: [row.get(name) for row in rows] for name in names})

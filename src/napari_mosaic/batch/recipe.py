@@ -128,7 +128,7 @@ class Recipe:
             None if self.flat is None else read_image(self.flat, average=True),
             {name: value for name, value in given.items() if value is not None},
             self.wavelet_sigma,
-            self.measure and _marked(self.measure),
+            _marked(self.measure) if self.measure else None,
         )
 
 

@@ -137,6 +137,7 @@ def write_report(
         ],
         residual_scale=RESIDUAL_SCALE,
         flagged_count=len(flagged),
+        most_rings=MAX_RINGS,
         unlit_color=UNLIT_COLOR,
         saturated_color=SATURATED_COLOR,
         version=version("napari-mosaic"),

@@ -156,8 +156,12 @@ class RestoreWidget(Panel):
         study, result = self.bench.study, self.bench.result
         doubts, text = result.doubts if result else (), NO_DOUBT if result else ""
         if doubts:
-            more = f" (1 of {len(doubts)}; the rest are in Setup)" if doubts[1:] else ""
-            text = f"Doubt{more}: {doubts[0]}"
+            # Its first sentence says what was seen, and leaves the tabs their room.
+            seen, stop, rest = doubts[0].partition(". ")
+            count = f" 1 of {len(doubts)}" if doubts[1:] else ""
+            text = f"Doubt{count}: {seen}{stop}{' See Setup.' * bool(rest or count)}".replace(
+                "  ", " "
+            )
         failure = study.failure if study else ""
         if failure and result:
             text = f"The last run failed, so this is still the result before it. {text}"

@@ -53,10 +53,10 @@ class InspectTab(Tab):
             arrow.native.setFixedWidth(34)
         heading = forms.row(self.title, self.worst, self.back, self.next)
         heading.native.layout().setStretch(0, 1)
-        numbers = forms.row(self.numbers, self.whole)
-        numbers.native.layout().setStretch(0, 1)
+        finding = forms.row(self.verdict, self.whole)
+        finding.native.layout().setStretch(0, 1)
         mending = forms.row(self.toggle, self.move, self.paint, self.undo, self.redo)
-        parts = self.table, heading, self.verdict, self.view.box, numbers
+        parts = self.table, heading, finding, self.view.box, self.numbers
         self.lay_out(*parts, growing=self.table, pinned=[mending])
         self.table.picked.connect(bench.select)
         self.table.regrouped.connect(self._show_toggle)

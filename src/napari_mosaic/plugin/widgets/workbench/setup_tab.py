@@ -55,7 +55,7 @@ class SetupTab(Tab):
         )
         self.about, self.summary, self.findings = forms.Bullets(), forms.Bullets(), forms.Bullets()
         self.doubts = forms.Bullets()
-        self._doubts = forms.column(forms.text("More doubts", "heading"), self.doubts)
+        self._doubts = forms.column(forms.text("Doubts", "heading"), self.doubts)
         self.inspect = forms.button(
             "Inspect the fits, worst first", "See each shot against its model", inspect
         )
@@ -92,7 +92,7 @@ class SetupTab(Tab):
         self._about.native.setVisible(study is not None)
         self._result.native.setVisible(result is not None)
         self._findings.native.setVisible(result is not None)
-        self.doubts.show_lines(result.doubts[1:] if result else ())
+        self.doubts.show_lines(result.doubts if result else ())
         self._doubts.native.setVisible(bool(self.doubts.lines))
         self.optics.refresh()
         self.inputs.show_found(study)
