@@ -6,7 +6,7 @@ OLDEST_PYTHON ?= 3.11
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-versions lint bench system
+.PHONY: run test test-versions lint docs bench system
 
 # Open napari with the sample restored; without a display, save a screenshot of that window.
 run: $(INSTALLED)
@@ -17,7 +17,7 @@ else
 	$(BIN)/napari-mosaic view --restore
 endif
 
-test: lint
+test: lint docs
 	$(BIN)/pytest -n 2 $(TESTS)
 
 # Not part of CI: the newest Python and packages, and the oldest that pyproject.toml allows.
@@ -31,6 +31,12 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/npe2 validate napari.yaml --imports
+
+# The manual and the API reference as a site: open build/manual/index.html. A warning fails it.
+docs: $(INSTALLED)
+	rm -rf build/manual
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/manual
+	cp build/manual/README.html build/manual/index.html
 
 # All cases rewrite the table in docs/performance.md; `make bench CASES="name ..."` only prints.
 bench: $(INSTALLED)

@@ -101,10 +101,12 @@ class Restoration:
 
     @property
     def smoothing(self) -> float:
+        """The unit-free weight of total variation, β·σ."""
         return self.beta * self.sigma
 
     @property
     def method(self) -> str:
+        """The method's name, such as "learned"."""
         return self.settings.method_name
 
     @property
@@ -152,6 +154,7 @@ class Restoration:
 
     @cached_property
     def domes(self) -> "pd.DataFrame":
+        """The dome table, `columns`, as a DataFrame with a row per shot in input order."""
         import pandas as pd
 
         return pd.DataFrame(self.columns).rename_axis("shot")

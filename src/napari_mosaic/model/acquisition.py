@@ -91,6 +91,8 @@ class Acquisition:
         The file or folder, for messages.
     notes
         What reading skipped or assumed, a plain sentence each.
+    truth
+        What a simulation knows, to score a restoration against; None for real data.
     shot_names
         The name of each shot's own file, if it has one.
     marks
@@ -160,6 +162,7 @@ class Acquisition:
 
     @property
     def frame_shape(self) -> tuple[int, int]:
+        """The rows and columns of one frame, in pixels."""
         return int(self.shots.shape[1]), int(self.shots.shape[2])
 
     @property

@@ -2,7 +2,16 @@
 
 
 class MosaicError(ValueError):
-    """A refusal of a user's input. The message names the cause, and the file if there is one."""
+    """A refusal of a user's input. The message names the cause, and the file if there is one.
+
+    Examples
+    --------
+    >>> try:
+    ...     square_tiling((256, 256), 0)
+    ... except MosaicError as error:
+    ...     print(isinstance(error, ValueError))
+    True
+    """
 
 
 def refusal(source: str, cause: str) -> MosaicError:
