@@ -57,3 +57,12 @@ def test_a_saved_result_is_reported_as_it_is_with_new_words_and_optics(cli, simu
     assert is_export(Path("run-picture.png"))
     cli("restore run.tif -o run-picture.png --method tv")
     assert "raw frames" in cli("restore run.tif -o scene.png", 1).errors[0]
+
+
+def test_a_beam_is_reused_and_exported(cli, simulate):
+    simulate("run.tif")
+    acquisition, oval = nm.read("run.tif"), nm.Calibration(beam=nm.shaped_beam(ratio=1.1))
+    nm.write("oval.mosaic", acquisition, nm.restore(acquisition, "tv", calibration=oval))
+    cli("restore run.tif -o image.tif --method tv --beam oval.mosaic --beam-image")
+    bright = nm.read("image-beam.tif").frame(0) > 0.1
+    assert bright.any(0).sum() / bright.any(1).sum() == pytest.approx(1.1, abs=0.06)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from napari_mosaic.model.acquisition import Acquisition
+    from napari_mosaic.model.beam import Beam
     from napari_mosaic.model.calibration import Calibration
 
 # What can be written beside an image, and how its name ends. A plain OUT.csv would be taken for
@@ -42,6 +43,8 @@ class Recipe:
         pattern of (pupil diameter, wavelength, pixel angle).
     calibration_file, overrides
         A .mosaic file whose calibration is reused, and (name, value) pairs held on top of it.
+    beam
+        A photograph of the beam, or a .mosaic file whose fitted beam alone is reused.
     radius, sigma
         As in `Acquisition`, in place of what the input says.
     best_beta, wavelet_sigma
@@ -67,6 +70,7 @@ class Recipe:
     airy: tuple[float, float, float] | None = None
     calibration_file: Path | None = None
     overrides: tuple[tuple[str, str], ...] = ()
+    beam: Path | None = None
     radius: float | None = None
     sigma: float | None = None
     best_beta: bool = False
@@ -101,7 +105,15 @@ class Recipe:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        named = (self.table, self.dark, self.flat, self.psf, self.calibration_file, self.measure)
+        named = (
+            self.table,
+            self.dark,
+            self.flat,
+            self.psf,
+            self.calibration_file,
+            self.beam,
+            self.measure,
+        )
         return tuple(path for path in named if path)
 
     def outputs(self, output: Path) -> dict[str, Path]:
@@ -116,6 +128,9 @@ class Recipe:
         from napari_mosaic.io.reading import read_image
 
         saved = read_calibration(self.calibration_file) if self.calibration_file else None
+        calibration = override(saved, dict(self.overrides))
+        if self.beam:
+            calibration = replace(calibration, beam=_beam(self.beam))
         given = {
             "radius": self.radius,
             "sigma": self.sigma,
@@ -123,7 +138,7 @@ class Recipe:
             **dict(self.annotations),
         }
         return Instrument(
-            override(saved, dict(self.overrides)),
+            calibration,
             None if self.dark is None else read_image(self.dark, average=True),
             None if self.flat is None else read_image(self.flat, average=True),
             {name: value for name, value in given.items() if value is not None},
@@ -162,6 +177,17 @@ class Instrument:
 
             given["sigma"] = wavelet_sigma(acquisition)
         return replace(acquisition, **given) if given else acquisition
+
+
+def _beam(path: Path) -> "Beam | None":
+    from napari_mosaic.io.calibration_file import read_calibration
+    from napari_mosaic.io.reading import is_mosaic, read_image
+
+    if is_mosaic([path]):
+        return read_calibration(path).beam
+    from napari_mosaic.calibration.photograph import measured_beam
+
+    return measured_beam(read_image(path, average=True))
 
 
 def _marked(path: Path) -> "Acquisition":

@@ -127,6 +127,10 @@ def _recipe(
     calibration: Annotated[
         Path | None, option("Reuse the calibration saved in a .mosaic file.", metavar="FILE")
     ] = None,
+    beam: Annotated[
+        Path | None,
+        option("A photograph of the beam, or a .mosaic file to take it from.", metavar="FILE"),
+    ] = None,
     radius: Annotated[
         float | None,
         option("w in pixels: a dome's standard deviation, half its 1/e^2 radius.", metavar="PX"),
@@ -205,6 +209,7 @@ def _recipe(
         airy=airy,
         calibration_file=calibration and calibration.absolute(),
         overrides=tuple(map(_assignment, overrides or ())),
+        beam=beam and beam.absolute(),
         radius=radius,
         sigma=None if sigma is None or wavelet_sigma else _number("--sigma", sigma),
         best_beta=best_beta,

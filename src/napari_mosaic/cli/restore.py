@@ -52,7 +52,7 @@ def restore(
     uncertainty: options.Uncertainty = False,
     report: options.Report = False,
     unsmoothed: options.Unsmoothed = False,
-    beam: options.BeamImage = False,
+    beam_image: options.BeamImage = False,
     daylight: options.Daylight = False,
     picture: options.Picture = False,
     recording: Annotated[
@@ -88,7 +88,7 @@ def restore(
             uncertainty=uncertainty,
             report=report,
             unsmoothed=unsmoothed,
-            beam=beam,
+            beam=beam_image,
             daylight=daylight,
             picture=picture,
         ),

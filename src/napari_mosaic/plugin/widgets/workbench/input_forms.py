@@ -48,6 +48,7 @@ class InputForms:
             "dark": FileField("Dark frame", "A frame without laser light; a stack is averaged"),
             "flat": FileField("Flat field", "An evenly lit frame; a stack is averaged"),
             "psf": FileField("Point source", "An image of a point source, at the shots' scale"),
+            "beam": FileField("Beam", "A photograph of one spot, or a restored .mosaic file"),
             "reuse": FileField(
                 "Reuse from", "A restored .mosaic file of the same scan", "Mosaic file (*.mosaic)"
             ),
@@ -69,7 +70,7 @@ class InputForms:
         self.calibration_section = forms.Section(
             "Override or reuse the calibration",
             "Hold any value instead of finding it from the shots",
-            forms.Form(self.files["reuse"].row, *self.overrides.values()),
+            forms.Form(self.files["reuse"].row, self.files["beam"].row, *self.overrides.values()),
         )
         self._follow_blur()
 
@@ -130,6 +131,7 @@ class InputForms:
             dark=files.get("dark"),
             flat=files.get("flat"),
             calibration_file=files.get("reuse"),
+            beam=files.get("beam"),
             overrides=tuple(values["overrides"].items()),
             **self._blur(study, files.get("psf")),
         )
