@@ -7,7 +7,7 @@ They work on the field's rows from `first` to `last`, so that threads can share 
 
 import numpy as np
 
-from napari_mosaic.model.compiled import finite_kernel, kernel
+from napari_mosaic.model.compiled import inlined, kernel
 from napari_mosaic.model.pyramid import add_runs
 
 # Sums over a cell, with ω a sample's weight, r its residual over σ and J the derivative of its
@@ -20,44 +20,54 @@ DARK_LEVERAGE = 0.05
 STUCK, LIFELESS = 0.002, 6.0
 
 
-@finite_kernel
-def light_row(down: np.ndarray, across: np.ndarray, light: np.ndarray) -> None:
-    """One row of a dome, from its factors."""
-    for j in range(len(light)):
-        light[j] = down[0] * across[0, j]
-    for r in range(1, len(down)):
-        for j in range(len(light)):
-            light[j] += down[r] * across[r, j]
+# Rows are short, so the kernels index with unsigned numbers and take no views: both would cost more
+# than the arithmetic. A loop that writes more than two arrays would not be vectorised.
+U, ZERO, ONE = np.uint64, np.float32(0), np.float32(1)
 
 
-@kernel
+@inlined
 def weigh_row(
-    row: np.ndarray,
-    light: np.ndarray,
-    pilot: np.ndarray,
-    offset: float,
+    shots: tuple[np.ndarray, ...],
+    k: int,
+    i: int,
     law: np.ndarray,
+    pilot: np.ndarray,
+    light: np.ndarray,
     value: np.ndarray,
     weight: np.ndarray,
 ) -> None:
-    """What each sample says, and its weight σ²/variance: the noise law and the saturation rule.
+    """Row i of shot k: its light, what each sample says, and its weight σ²/variance.
 
-    A saturated sample counts as the ceiling where the `pilot` image falls a little short of that.
-    It is left out where the pilot is brighter, and where it is so dark that this is a spike.
+    This is the noise law and the saturation rule. A saturated sample counts as the ceiling where
+    the `pilot` image falls a little short of that. It is left out where the pilot is brighter, and
+    where it is so dark that this is a spike.
     """
+    values, boxes, down, across, offsets, _ = shots
+    k, i, at, left, width = U(k), U(i), U(boxes[k, 0] + i), U(boxes[k, 1]), U(boxes[k, 3])
+    factor, rank = down[k, i, 0], U(down.shape[2])
+    for j in range(width):
+        light[j] = factor * across[k, 0, j]
+    for r in range(U(1), rank, U(3)):
+        # Three ranks at a time; those past the last count for nothing.
+        s, t = min(r + U(1), rank - U(1)), min(r + U(2), rank - U(1))
+        a, b, c = down[k, i, r], down[k, i, s] * (s > r), down[k, i, t] * (t > s)
+        for j in range(width):
+            light[j] += a * across[k, r, j] + b * across[k, s, j] + c * across[k, t, j]
+
+    offset = offsets[k]
     photon, speckle, ceiling = law[0], law[1], law[2] - offset
-    zero, one = np.float32(0), np.float32(1)
     if photon == 0 and speckle == 0 and ceiling == np.inf:
-        for j in range(len(light)):
-            value[j] = row[j] - offset if row[j] < np.inf else zero
-            weight[j] = one if row[j] < np.inf else zero
+        for j in range(width):
+            sample = values[k, i, j]
+            value[j] = sample - offset if sample < np.inf else ZERO
+            weight[j] = ONE if sample < np.inf else ZERO
         return
-    for j in range(len(light)):
-        signal = max(light[j] * pilot[j], zero)
+    for j in range(width):
+        sample, signal = values[k, i, j], max(light[j] * pilot[at, left + j], ZERO)
         short = (signal < ceiling) & (signal + signal > ceiling)
-        known = (row[j] < np.inf) | ((row[j] == np.inf) & short)
-        value[j] = (row[j] - offset if row[j] < np.inf else ceiling) if known else zero
-        weight[j] = one / (one + signal * (photon + speckle * signal)) if known else zero
+        known = (sample < np.inf) | ((sample == np.inf) & short)
+        value[j] = (sample - offset if sample < np.inf else ceiling) if known else ZERO
+        weight[j] = ONE / (ONE + signal * (photon + speckle * signal)) if known else ZERO
 
 
 @kernel
@@ -75,28 +85,26 @@ def fuse(
 
     Unless it is empty, `daylight` gets ΣωdG, Σωd² and Σωdv for the exposures d.
     """
-    values, boxes, down, across, offsets, exposures = shots
-    value, weight, lights = np.empty((3, values.shape[2]), np.float32)
-    for k in np.flatnonzero(used):
-        top, left, height, width = boxes[k]
-        light, beam, exposure = lights[:width], across[k], exposures[k]
-        for at in range(max(top, first), min(top + height, last)):
-            light_row(down[k, at - top], beam, light)
-            weigh_row(values[k, at - top], light, pilot[at, left:], offsets[k], law, value, weight)
-            total, back = maps[0, at, left:], maps[1, at, left:]
+    boxes, exposures, rows = shots[1], shots[5], np.empty((3, shots[0].shape[2]), np.float32)
+    light, value, weight = rows[0], rows[1], rows[2]
+    for k in range(len(boxes)):
+        top, left, width, exposure = boxes[k, 0], U(boxes[k, 1]), U(boxes[k, 3]), exposures[k]
+        for row in range(max(top, first), min(top + boxes[k, 2], last) * used[k]):
+            weigh_row(shots, k, row - top, law, pilot, light, value, weight)
+            at = U(row)
             for j in range(width):
-                total[j] += weight[j] * light[j] * light[j]
-                back[j] += weight[j] * light[j] * value[j]
+                trusted = weight[j] * light[j]
+                maps[0, at, left + j] += trusted * light[j]
+                maps[1, at, left + j] += trusted * value[j]
             if len(maps) > 2:
-                grainy = maps[2, at, left:]
                 for j in range(width):
-                    grainy[j] += (weight[j] * light[j] * light[j]) ** 2
+                    maps[2, at, left + j] += np.square(weight[j] * light[j] * light[j])
             if len(daylight):
-                mixed, total, back = daylight[:, at, left:]
                 for j in range(width):
-                    mixed[j] += exposure * weight[j] * light[j]
-                    total[j] += exposure * weight[j] * exposure
-                    back[j] += exposure * weight[j] * value[j]
+                    daylight[0, at, left + j] += exposure * weight[j] * light[j]
+                    daylight[1, at, left + j] += exposure * weight[j] * exposure
+                for j in range(width):
+                    daylight[2, at, left + j] += exposure * weight[j] * value[j]
 
 
 @kernel
@@ -104,6 +112,7 @@ def bin_residuals(
     shots: tuple[np.ndarray, ...],
     used: np.ndarray,
     law: np.ndarray,
+    pilot: np.ndarray,
     scene: np.ndarray,
     daylight: np.ndarray,
     size: int,
@@ -116,88 +125,68 @@ def bin_residuals(
 ) -> None:
     """Sum each shot's residuals over `cells` of `size` pixels a side: two planes, or `PLANES`.
 
-    `scene` holds the image, 1/W, the pilot and its two slopes. `daylight`, unless empty, holds the
-    passive image, ΣωdG/Σωd², 1/Σωd² and two slopes. With all planes, `pixels` gets each pixel's
-    sums of dark residuals, of their squares, and of all squares less `STUCK`; and `kept[slots[k]]`
-    gets shot k's residuals in units of their noise, unless its slot is negative.
+    `scene` holds the image, 1/W and two slopes. `daylight`, unless empty, holds the passive image,
+    1/Σωd², two slopes and ΣωdG/Σωd². With all planes, `pixels` gets each pixel's sums of dark
+    residuals, of their squares, and of all squares less `STUCK`; and `kept[slots[k]]` gets shot k's
+    residuals in units of their noise, unless its slot is negative.
     """
-    values, boxes, down, across, offsets, exposures = shots
-    planes, scale, zero, one = len(cells), law[3], np.float32(0), np.float32(1)
-    value, weight, lights, own, lever, slope = np.empty((6, values.shape[2]), np.float32)
-    strips = np.zeros((planes, cells.shape[3] * size), np.float32)
-    for k in range(len(values)):
-        top, left, height, width = boxes[k]
-        light, beam, exposure, start = lights[:width], across[k], exposures[k], left % size
-        for at in range(max(top, first), min(top + height, last)):
-            light_row(down[k, at - top], beam, light)
-            row, image = values[k, at - top], scene[0, at, left:]
-            weigh_row(row, light, scene[2, at, left:], offsets[k], law, value, weight)
+    boxes, exposures, rows = shots[1], shots[5], np.empty((5, shots[0].shape[2]), np.float32)
+    light, value, weight, lever, slope = rows[0], rows[1], rows[2], rows[3], rows[4]
+    strips, scale = np.zeros((len(cells), cells.shape[3] * size), np.float32), law[3]
+    for k in range(len(boxes)):
+        top, left, width, exposure = boxes[k, 0], U(boxes[k, 1]), U(boxes[k, 3]), exposures[k]
+        # A shot that is left out does not pull the image, but has its error added.
+        start, sign, end = U(boxes[k, 1] % size), ONE if used[k] else -ONE, top + boxes[k, 2]
+        for row in range(max(top, first), min(end, last)):
+            weigh_row(shots, k, row - top, law, pilot, light, value, weight)
+            at = U(row)
             if len(daylight):
-                passive = daylight[0, at, left:]
                 for j in range(width):
-                    value[j] -= exposure * passive[j]
-            count, total = strips[WEIGHT, start:], strips[RESIDUAL, start:]
+                    value[j] -= exposure * daylight[0, at, left + j]
             for j in range(width):
-                value[j] = (value[j] - light[j] * image[j]) * scale
-                count[j] += weight[j]
-                total[j] += weight[j] * value[j]
+                value[j] = (value[j] - light[j] * scene[0, at, left + j]) * scale
+            for j in range(width):
+                strips[WEIGHT, start + j] += weight[j]
+                strips[RESIDUAL, start + j] += weight[j] * value[j]
 
-            if planes == PLANES:
-                inverse = scene[1, at, left:]
+            if len(cells) == PLANES:
                 if len(daylight):
-                    shared, alone = daylight[1, at, left:], daylight[2, at, left:]
                     for j in range(width):
-                        own[j] = light[j] - exposure * shared[j]
-                        lever[j] = own[j] * own[j] * inverse[j] + exposure * exposure * alone[j]
+                        own = light[j] - exposure * daylight[4, at, left + j]
+                        alone = exposure * exposure * daylight[1, at, left + j]
+                        lever[j] = weight[j] * (own * own * scene[1, at, left + j] + alone)
                 else:
                     for j in range(width):
-                        lever[j] = light[j] * light[j] * inverse[j]
-                # A shot that is left out does not pull the image, but has its error added.
-                sign = one if used[k] else -one
-                square, freedom = strips[SQUARE, start:], strips[FREEDOM, start:]
+                        lever[j] = weight[j] * light[j] * light[j] * scene[1, at, left + j]
                 for j in range(width):
-                    own[j] = weight[j] * value[j] * value[j]
-                    square[j] += own[j]
-                    freedom[j] += max(one - sign * weight[j] * lever[j], zero) * (weight[j] > 0)
-                for axis in range(2):
-                    rise = scene[3 + axis, at, left:]
+                    free = max(ONE - sign * lever[j], ZERO) if weight[j] > 0 else ZERO
+                    strips[SQUARE, start + j] += weight[j] * value[j] * value[j]
+                    strips[FREEDOM, start + j] += free
+                for axis in range(U(2)):
                     for j in range(width):
-                        slope[j] = light[j] * rise[j] * scale
+                        slope[j] = light[j] * scene[U(2) + axis, at, left + j] * scale
                     if len(daylight):
-                        rise = daylight[3 + axis, at, left:]
                         for j in range(width):
-                            slope[j] += exposure * rise[j] * scale
-                    pull, power = strips[PULL + axis, start:], strips[SLOPE_POWER + axis, start:]
+                            slope[j] += exposure * daylight[U(2) + axis, at, left + j] * scale
                     for j in range(width):
-                        pull[j] += weight[j] * slope[j] * value[j]
-                        power[j] += weight[j] * slope[j] * slope[j]
+                        pull = weight[j] * slope[j]
+                        strips[U(PULL) + axis, start + j] += pull * value[j]
+                        strips[U(SLOPE_POWER) + axis, start + j] += pull * slope[j]
                 if used[k]:
-                    _add_to_pixels(value, own[:width], weight, lever, pixels, at, left)
-                if slots[k] >= 0:
-                    out = kept[slots[k], at - top]
                     for j in range(width):
-                        out[j] = np.sqrt(weight[j]) * value[j]
+                        dark = (
+                            weight[j] * value[j] if lever[j] < np.float32(DARK_LEVERAGE) else ZERO
+                        )
+                        pixels[0, at, left + j] += dark
+                        pixels[1, at, left + j] += dark * dark
+                    for j in range(width):
+                        share = ONE - lever[j] if weight[j] > 0 else np.float32(LIFELESS)
+                        life = weight[j] * value[j] * value[j] - np.float32(STUCK) * share
+                        pixels[2, at, left + j] += life
+                if slots[k] >= 0:
+                    slot, i = U(slots[k]), U(row - top)
+                    for j in range(width):
+                        kept[slot, i, j] = np.sqrt(weight[j]) * value[j]
 
-            if (at + 1) % size == 0 or at + 1 == top + height:
-                for plane in range(planes):
-                    add_runs(strips[plane], size, cells[plane, k, at // size - top // size])
-
-
-@finite_kernel
-def _add_to_pixels(
-    residual: np.ndarray,
-    square: np.ndarray,
-    weight: np.ndarray,
-    lever: np.ndarray,
-    pixels: np.ndarray,
-    at: int,
-    left: int,
-) -> None:
-    total, power, life = pixels[0, at, left:], pixels[1, at, left:], pixels[2, at, left:]
-    for j in range(len(square)):
-        dark = weight[j] * residual[j] * (weight[j] * lever[j] < np.float32(DARK_LEVERAGE))
-        total[j] += dark
-        power[j] += dark * dark
-    for j in range(len(square)):
-        share = np.float32(1) - weight[j] * lever[j] if weight[j] > 0 else np.float32(LIFELESS)
-        life[j] += square[j] - np.float32(STUCK) * share
+            if (row + 1) % size == 0 or row + 1 == end:
+                add_runs(strips, size, cells, k, row // size - top // size)

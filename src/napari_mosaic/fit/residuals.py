@@ -54,9 +54,7 @@ class Residuals:
     @cached_property
     def maps(self) -> Maps:
         """The sums under the noise law."""
-        law = self.model.sensor.noise
-        weighted = law.photon or law.speckle or self.windows.saturated
-        return self.fused_under(law) if weighted else self._plain
+        return self.fused_under(self.model.sensor.noise) if self._is_weighted else self._plain
 
     @cached_property
     def image(self) -> np.ndarray:
@@ -103,28 +101,27 @@ class Residuals:
         Those of the shots listed in `keep` are kept sample by sample too.
         """
         windows, maps, law = self.windows, self.maps, self.model.sensor.noise
-        scene = np.empty((3 if blur is None else 5, *windows.shape), np.float32)
-        scene[0] = self.image
-        if blur is not None or maps is not self.__dict__.get("_plain"):
-            scene[2] = self.pilot
-        daylight = _NONE if self.witness is None else np.empty_like(scene)
-        if len(daylight):
-            mixed, total, _ = maps.daylight
-            daylight[:3] = self.daylight, mixed / total, 1 / total
+        pilot = self.pilot if self._is_weighted else self.image
+        scene, daylight = self.image[None], _NONE if self.witness is None else self.daylight[None]
         pixels = np.zeros((3 * (blur is not None), *windows.shape), np.float32)
         if blur is not None:
+            scene = np.empty((4, *windows.shape), np.float32)
+            scene[0] = self.image
             np.divide(1, np.maximum(maps.weight, self._fused.faint_weight), out=scene[1])
-            _slopes(self.pilot, maps.weight, blur, scene[3:])
-            if len(daylight):
-                limit = (STANDS_OUT * law.sigma**2, 0, 0)
-                _slopes(thresholded(total, total * self.daylight, limit), total, blur, daylight[3:])
+            _slopes(self.pilot, maps.weight, blur, scene[2:])
+        if blur is not None and len(daylight):
+            mixed, total, _ = maps.daylight
+            daylight = np.empty((5, *windows.shape), np.float32)
+            daylight[0], daylight[1], daylight[4] = self.daylight, 1 / total, mixed / total
+            limit = (STANDS_OUT * law.sigma**2, 0, 0)
+            _slopes(thresholded(total, total * self.daylight, limit), total, blur, daylight[2:4])
 
         keep = np.empty(0, int) if keep is None else keep
         slots = np.full(len(self.used), -1)
         slots[keep] = np.arange(len(keep))
         kept = np.zeros((len(keep), *windows.values.shape[1:]), np.float32)
         sums = np.zeros((2 if blur is None else passes.PLANES, len(slots), *cells.patch), "f4")
-        given = self.shots, self.used, self.terms(law), scene, daylight, cells.size
+        given = self.shots, self.used, self.terms(law), pilot, scene, daylight, cells.size
 
         def work(first: int, last: int) -> None:
             rows = first * cells.size, last * cells.size
@@ -132,6 +129,11 @@ class Residuals:
 
         in_parts(work, cells.shape[0], windows.values.size)
         return Inspection(sums.reshape(*sums.shape[:2], -1), pixels, kept)
+
+    @property
+    def _is_weighted(self) -> bool:
+        law = self.model.sensor.noise
+        return bool(law.photon or law.speckle or np.isfinite(self.windows.saturation))
 
     @cached_property
     def _fused(self) -> Fused:

@@ -31,3 +31,8 @@ def is_cached(compiled: Any) -> bool:
     return bool(compiled.signatures) or any(
         index.stat().st_mtime >= source.stat().st_mtime for index in indexes
     )
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile `function` into each kernel that calls it."""
+    return numba.njit(function, inline="always")

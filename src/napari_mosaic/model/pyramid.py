@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_mosaic.model.compiled import finite_kernel
+from napari_mosaic.model.compiled import finite_kernel, inlined
 
 
 def filled(weight: np.ndarray, back: np.ndarray, enough: float) -> np.ndarray:
@@ -29,7 +29,7 @@ def _halved(weight: np.ndarray, back: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def block_sums(values: np.ndarray, size: int) -> np.ndarray:
     """The sum over each `size` × `size` block; those at the far edges may be smaller."""
     sums = np.zeros([-(-side // size) for side in values.shape], np.float32)
-    _add_blocks(np.ascontiguousarray(values, np.float32), size, sums)
+    _add_blocks(np.ascontiguousarray(values, np.float32), size, sums[None, None])
     return sums
 
 
@@ -44,22 +44,29 @@ def _refined(
 
 @finite_kernel
 def _add_blocks(values: np.ndarray, size: int, sums: np.ndarray) -> None:
-    strip = np.zeros(sums.shape[1] * size, np.float32)
+    strips = np.zeros((1, sums.shape[3] * size), np.float32)
     for i in range(len(values)):
         for j in range(values.shape[1]):
-            strip[j] += values[i, j]
+            strips[0, j] += values[i, j]
         if (i + 1) % size == 0 or i + 1 == len(values):
-            add_runs(strip, size, sums[i // size])
+            add_runs(strips, size, sums, 0, i // size)
 
 
-@finite_kernel
-def add_runs(strip: np.ndarray, size: int, sums: np.ndarray) -> None:
-    """Move each run of `size` values from `strip` into one of `sums`, leaving zeros."""
-    for offset in range(size):
-        for j in range(len(sums)):
-            sums[j] += strip[np.uint64(j * size + offset)]
-    for j in range(len(strip)):
-        strip[j] = 0
+@inlined
+def add_runs(strips: np.ndarray, size: int, sums: np.ndarray, k: int, row: int) -> None:
+    """Move each run of `size` values of `strips[n]` into `sums[n, k, row]`, leaving zeros."""
+    one, step, count = np.uint64(1), np.uint64(size), np.uint64(sums.shape[3])
+    for n in range(np.uint64(len(strips))):
+        k_, row_ = np.uint64(k), np.uint64(row)
+        if size == 2:
+            for j in range(count):
+                sums[n, k_, row_, j] = strips[n, j + j] + strips[n, j + j + one]
+        else:
+            for offset in range(step):
+                for j in range(count):
+                    sums[n, k_, row_, j] += strips[n, j * step + offset]
+        for j in range(count * step):
+            strips[n, j] = 0
 
 
 @finite_kernel

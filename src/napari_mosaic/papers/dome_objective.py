@@ -130,16 +130,10 @@ def _weigh(
     values: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    counts, boxes, down, across, offsets, _ = shots
+    light = np.empty(values.shape[2], np.float32)
     for k in np.flatnonzero(used):
-        top, left, height, width = boxes[k]
-        light = np.empty(width, np.float32)
-        for i in range(height):
-            passes.light_row(down[k, i], across[k], light)
-            scene = pilot[top + i, left:]
-            passes.weigh_row(
-                counts[k, i], light, scene, offsets[k], law, values[k, i], weights[k, i]
-            )
+        for i in range(shots[1][k, 2]):
+            passes.weigh_row(shots, k, i, law, pilot, light, values[k, i], weights[k, i])
 
 
 @finite_kernel

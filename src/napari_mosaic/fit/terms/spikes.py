@@ -40,8 +40,10 @@ def _spikes(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     sums, windows, law = fit.inspection.cells, fit.windows, fit.model.sensor.noise
     limit = threshold(windows.values.size) ** 2
     freedom = sums[passes.FREEDOM]
-    excess = sums[passes.SQUARE] - freedom - 3 * np.sqrt(2 * freedom)
-    shots = np.flatnonzero((excess.max(1) > limit / 2) & fit.used)
+    # Laurent and Massart's bound on χ², for the worst of all cells.
+    rarity = np.float32(np.log(freedom.size))
+    excess = sums[passes.SQUARE] - freedom - 2 * np.sqrt(rarity * freedom) - 2 * rarity
+    shots = np.flatnonzero((excess.max(1) > 0) & fit.used)
     if not len(shots):
         return np.empty((0, 3), int), np.empty(0)
     kept = fit.residuals.binned(fit.cells, 0.0, shots).kept
