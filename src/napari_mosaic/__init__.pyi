@@ -5,6 +5,7 @@ from .analysis.measuring.regions import measure as measure
 from .analysis.turbulence import measure_turbulence as measure_turbulence
 from .batch.stream import restore_recording as restore_recording
 from .calibration.clipping import clipping_level as clipping_level
+from .calibration.photograph import measured_beam as measured_beam
 from .calibration.spot import fit_spot as fit_spot
 from .io.measurement_table import write_measurements as write_measurements
 from .io.mosaic_file import read_mosaic as read_mosaic

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from napari_mosaic.model.beam import Beam
+
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
@@ -28,6 +30,8 @@ class Geometry:
         Whether the table's rows were found to belong to other frames.
     notes
         How the geometry was come by, a plain sentence each.
+    beam
+        The profile, if the overlaps are too scant for the fit to find it.
     """
 
     centers: np.ndarray
@@ -39,3 +43,4 @@ class Geometry:
     laser_off: tuple[int, ...] = ()
     reordered: bool = False
     notes: tuple[str, ...] = ()
+    beam: Beam | None = None

@@ -32,7 +32,7 @@ def fuse(fit: Fit, law: NoiseLaw, variances: np.ndarray) -> tuple[Fused, np.ndar
         weight, back, speckle, grain = _in_two_bands(residuals, law)
     if fit.windows.saturated:
         bound = residuals.at_saturation().fused_under(law)
-        saturated = bound.weight > 2 * weight
+        saturated = bound.weight > 2 * residuals.fused_under(law).weight
         # The bound stands in where the samples that are left are too faint to show as much.
         least = bound.back / (bound.weight + TINY)
         unknown = saturated & (least * np.sqrt(weight) < STANDS_OUT**0.5 * law.sigma)

@@ -10,7 +10,6 @@ from napari_mosaic.fit.frames import found_model
 from napari_mosaic.fit.priors import CENTER, GAIN, RADIUS
 from napari_mosaic.fit.state import Fit
 from napari_mosaic.fit.terms import TERMS
-from napari_mosaic.model.beam import Beam
 from napari_mosaic.model.calibration import Calibration, NoiseLaw
 
 # A sentence names this many shots.
@@ -39,15 +38,7 @@ def under_own_peak(fit: Fit) -> Fit:
     domes = fit.model.domes
     if domes.beam.image is None or fit.task.held.beam is not None:
         return fit
-    beam = replace(domes.beam, image=domes.beam.image / _peak(domes.beam))
-    return fit.with_model(domes=replace(domes, beam=beam))
-
-
-def _peak(beam: Beam) -> float:
-    """The mean of the brightest 2% of the light, so that noise does not raise it."""
-    places = np.linspace(-2, 2, 81)
-    values = np.sort(beam.sample(places, places), None)[::-1]
-    return float(values[: np.searchsorted(values.cumsum(), 0.02 * values.sum()) + 1].mean())
+    return fit.with_model(domes=replace(domes, beam=domes.beam.under_peak()))
 
 
 def calibration_of(fit: Fit, law: NoiseLaw, rerun: bool) -> Calibration:

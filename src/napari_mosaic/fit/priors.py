@@ -59,6 +59,8 @@ class Plan:
         given = [held.sigma_c, held.sigma_w, held.sigma_gain or 0]
         if not geometry.regular:
             given[CENTER] = _IRREGULAR * radius
+        if geometry.beam is not None:
+            given[RADIUS] = given[RADIUS] or 0
         learning = np.array([value is None for value in given])
         spreads = np.where(learning, 2 * _USUAL * radius, np.array(given, float))
 

@@ -69,7 +69,15 @@ def first_fit(
             return fit.changed(thorough=fit.linear.dark_dispersion > 2)
         del fit
 
+    from napari_mosaic.calibration.filled import filled_thumbnails
     from napari_mosaic.calibration.locate import locate
+
+    free = held.beam is None and held.centers is None and held.radii is None
+    known = _first(held.offset, None if acquisition.dark is None else 0.0)
+    if free and (filled := filled_thumbnails(acquisition, levels, known)):
+        geometry, offset = filled
+        levels = replace(levels, offset=offset, peak=levels.peak + levels.offset - offset)
+        return _begin(Task(acquisition, held, settings, levels, geometry, masked), start, guess)
 
     geometry = locate(acquisition, levels, centers, radii, faint)
     if held.centers is not None and (geometry.measured or geometry.reordered):
@@ -136,7 +144,7 @@ def _begin(task: Task, start: Domes | None, guess: Calibration) -> Fit:
     for shot, row, col in task.settings.moved:
         theta[shot], flags[shot] = (row, col, *plan.nominal[shot, 2:]), ""
 
-    beam = held.beam or guess.beam or Beam()
+    beam = held.beam or geometry.beam or guess.beam or Beam()
     domes, offset = Domes.of(theta, beam), float(_first(held.offset, levels.offset))
     dark = None if acquisition.dark is None else acquisition.dark.astype(np.float32)
     background = Background(offset, np.zeros(count), np.ones(count), dark, task.pattern)

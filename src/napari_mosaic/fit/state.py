@@ -17,7 +17,7 @@ from napari_mosaic.fit.priors import GAIN, Plan
 from napari_mosaic.fit.residuals import Inspection, Residuals
 from napari_mosaic.fit.windows import Windows, cut, registered
 from napari_mosaic.model.acquisition import Acquisition
-from napari_mosaic.model.beam import Domes
+from napari_mosaic.model.beam import Beam, Domes
 from napari_mosaic.model.calibration import Calibration
 from napari_mosaic.model.forward import Model
 from napari_mosaic.model.ranks import median
@@ -52,6 +52,11 @@ class Task:
     def sigma_given(self) -> bool:
         """Whether σ is known. One far below what dark pixels show is in some other unit."""
         return (self.acquisition.sigma or 0) > self.levels.sigma / 1.6
+
+    @property
+    def beam(self) -> Beam | None:
+        """The beam, if it is not for the fit to change."""
+        return self.held.beam or self.geometry.beam
 
     @property
     def times(self) -> np.ndarray:

@@ -47,7 +47,6 @@ FUSED = Schema(
     grain="grain",
     response="response",
     correlation="correlation",
-    shading="shading",
 )
 SETTINGS = Schema(
     Settings,

@@ -105,6 +105,9 @@ class Beam:
 
         With `slope`, their derivatives.
         """
+        if self.image is None and not self.order:
+            values = np.exp(-0.5 * x * x) * (1 if axis else float(self.coefficients[0, 0]))
+            return (-x * values if slope else values)[..., None]
         if self.image is None:
             values = hermite_functions(x, self.order)
             values = hermite_slopes(x, values) if slope else values
@@ -114,6 +117,14 @@ class Beam:
         below = np.minimum(place.astype(int), len(table) - 2)
         values, rise = table.take(below, 0), np.diff(table, axis=0).take(below, 0)
         return rise / step if slope else values + rise * (place - below).astype(x.dtype)[..., None]
+
+    def under_peak(self) -> "Beam":
+        """The same picture with a peak of 1: its brightest 2%, so that noise does not raise it."""
+        assert self.image is not None
+        places = np.linspace(-2, 2, 81)
+        values = np.sort(self.sample(places, places), None)[::-1]
+        peak = values[: np.searchsorted(values.cumsum(), 0.02 * values.sum()) + 1].mean()
+        return Beam(image=self.image / peak, spacing=self.spacing)
 
     def _interpolation(self, x: np.ndarray) -> np.ndarray:
         count, spacing = self.order + 1, self.spacing

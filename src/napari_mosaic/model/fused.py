@@ -17,8 +17,7 @@ class Fused:
     if there is one) with noise σ/√W. Pixel weights and the noise law are folded into both maps,
     and W is 0 where nothing was measured. `speckle` is the standard deviation of the speckle left
     in B/W, whose variance counts `grain` times in σ²/W. `response` is the flat field, about
-    1, that has been divided out. `correlation` is that of `NoiseLaw`. `shading` is the relative
-    error that the errors of the fitted light leave in each pixel.
+    1, that has been divided out. `correlation` is that of `NoiseLaw`.
     """
 
     weight: np.ndarray
@@ -29,7 +28,6 @@ class Fused:
     grain: float = 1.0
     response: np.ndarray | None = None
     correlation: float = 0.0
-    shading: np.ndarray | None = None
 
     @cached_property
     def level(self) -> float:

@@ -19,7 +19,11 @@ def interference(evidence: Evidence) -> Doubts:
         np.roll(power, n - row, 0)[: 2 * n + 1, max(col - n, 0) : col + n + 1] for n in (6, 1)
     )
     sharp = power.max() > threshold(power.size) ** 2 * np.median(around)
-    if sharp and peak.sum() > NOTABLE * power.sum() and frequency * evidence.fit.radius > 0.5:
+    if (
+        sharp
+        and peak.sum() > NOTABLE * power.sum()
+        and frequency * min(evidence.fit.radius, len(power) / 6) > 0.5
+    ):
         yield (
             f"A wave with a period of {1 / frequency:.3g} px runs across the frames and makes up "
             f"{peak.sum() / power.sum():.0%} of their noise, so the image may show false stripes. "

@@ -51,11 +51,11 @@ class BeamShape(Term):
     after = ("banding",)
 
     def expect(self, fit: Fit, other: Calibration) -> Fit:
-        free = fit.task.held.beam is None and fit.model.domes.beam.order
+        free = fit.task.beam is None and fit.model.domes.beam.order
         return fit.with_term(self.name, 0.0) if free else fit
 
     def test(self, fit: Fit) -> Score:
-        if fit.task.held.beam is not None:
+        if fit.task.beam is not None:
             return NOTHING
         if self.name in fit.terms:
             return _fine_test(fit)

@@ -42,8 +42,8 @@ class Correlation(Term):
 
 
 class DarkNoise(NamedTuple):
-    """In the windows' dark corners: the `variance` in σ² of so many `samples`, and their correlation
-    along the diagonal at one pixel and at three, if it is no chance.
+    """In the windows' dark corners: the `variance` in σ² of so many `samples`, and their
+    correlation along the diagonal at one pixel and at three, if it is no chance.
     """
 
     variance: float = 1.0
@@ -54,7 +54,11 @@ class DarkNoise(NamedTuple):
 
 @once_per_fit
 def dark_noise(fit: Fit) -> DarkNoise:
-    """Measure the noise where no dome can disturb it."""
+    """Measure the noise where no dome can disturb it. Frames that the beam fills have no such
+    place.
+    """
+    if fit.task.geometry.beam is not None:
+        return DarkNoise()
     kept = fit.inspection.kept
     height, width = (max(side // 5, 7) for side in kept.shape[1:])
     turned = (kept[:, ::down, ::across] for down in (1, -1) for across in (1, -1))

@@ -4,6 +4,8 @@ It is a second unknown at each pixel, eliminated like the first. Whatever the fr
 the windows, frames without the laser included, is summed once and joins that elimination.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from napari_mosaic.calibration.levels import spread_shots
@@ -14,6 +16,7 @@ from napari_mosaic.fit.state import Fit
 from napari_mosaic.fit.terms.pixels import with_bad_pixels, with_fixed_faults
 from napari_mosaic.fit.terms.term import Term
 from napari_mosaic.model.acquisition import overlap
+from napari_mosaic.model.beam import Beam
 from napari_mosaic.model.pyramid import block_means, block_sums, wide_mean
 
 
@@ -21,7 +24,8 @@ class Daylight(Term):
     name = "daylight"
 
     def test(self, fit: Fit) -> Score:
-        if self.name in fit.terms:
+        # Under a beam that fills the frames, no sample shows daylight apart from the laser.
+        if self.name in fit.terms or fit.task.geometry.beam is not None:
             return NOTHING
         linear, cells = fit.linear, fit.cells
         kept = linear.project(linear.root.copy())
@@ -33,7 +37,14 @@ class Daylight(Term):
     def improve(self, fit: Fit) -> Fit:
         if _is_roomy(fit) and not _outside_test(fit)[1]:
             return with_fixed_faults(fit, patterned=True)
-        fit = with_bad_pixels(fit.changed(witness=_witness(fit)).with_term(self.name))
+        fit = fit.changed(witness=_witness(fit)).with_term(self.name)
+        if "beam" in fit.terms and np.mean(_witness_of(fit)[0] > 0) < 0.5:
+            # A beam fitted before has taken daylight for a pedestal, which no later step can undo.
+            radii = np.minimum(fit.model.domes.radii, fit.task.geometry.radii)
+            domes = replace(fit.model.domes, beam=Beam(), radii=radii)
+            plan = fit.plan.corrected(domes.theta, fit.used)
+            fit = fit.with_model(domes=domes).changed(plan=plan).without_term("beam")
+        fit = with_bad_pixels(fit)
         if fit.task.held.offset is not None:
             return fit
         # Steady light cannot be told from the offset, so the darkest part is taken to have none.
