@@ -85,6 +85,7 @@ def test_daylight_is_parted_from_the_laser_in_thumbnails(make_bench):
     frames = bench.shots + passive(bench)
     crops = [shot[r : r + 48, c : c + 48] for shot, (r, c) in zip(frames, origins, strict=True)]
     result, inner = tv(crops, origins=origins), np.s_[16:-16, 16:-16]
+    assert result.image[inner].mean() == pytest.approx(bench.scene[inner].mean(), rel=0.05)
     assert bench.psnr(result.image, inner) > bench.oracle(where=inner) - 5
     assert np.mean(np.abs(result.image - bench.scene)[inner] < 2 * result.uncertainty[inner]) > 0.88
 
@@ -204,3 +205,49 @@ def test_a_calm_mosaic_holds_nothing_for_later_ones(make_bench):
     later = list(restore_recording(mosaics, nm.Settings("tv")))[1].result
     assert later.calibration.sigma_gain == pytest.approx(0.1, rel=0.3)
     assert unsteady.psnr(later.image) > unsteady.psnr(tv(shots).image) - 0.3
+
+
+def test_a_photograph_of_the_beam_serves_wherever_its_spot_lies(make_bench):
+    bench = relight(make_bench(), BEAMS["two lobes"])
+    rows, cols = (np.indices((300, 400)) - np.array([130, 250])[:, None, None]) / 31
+    picture = 90 + 800 * BEAMS["two lobes"](rows, cols) + bench.rng.normal(0, 3, rows.shape)
+    picture[20, 30] = 60_000
+    held = nm.Calibration(beam=nm.measured_beam(picture))
+    result = nm.restore(nm.Acquisition(bench.shots), "tv", calibration=held)
+    assert bench.psnr(result.image) > bench.oracle() - 0.4
+    assert not result.doubts
+
+
+@pytest.mark.parametrize("picture", [np.ones((40, 40)), np.indices((40, 40))[0], np.ones(9)])
+def test_a_photograph_without_a_whole_spot_is_refused(picture):
+    with pytest.raises(nm.MosaicError, match="photograph of the beam"):
+        nm.measured_beam(picture)
+
+
+def test_a_beam_wider_than_its_thumbnail_is_the_light_that_all_share(make_bench):
+    bench = make_bench(0.02)
+    origins = np.rint(bench.nominal - 11.5).astype(int).clip(0, 136)
+    crops = [s[r : r + 24, c : c + 24] for s, (r, c) in zip(bench.shots, origins, strict=True)]
+    result = tv(np.array(crops) + 3, origins=origins)
+    assert result.calibration.offset == pytest.approx(3, abs=0.05)
+    assert bench.psnr(result.image * bench.scene.mean() / result.image.mean()) > 27
+
+
+def test_real_tiles_lose_their_shading(shared):
+    acquisition = nm.read(shared / "samples/tiles/brain.tif")
+    image = nm.restore(acquisition, "tv").image
+    tiles = np.array([image[r : r + 256, c : c + 256] for r, c in acquisition.origins])
+    tissue = np.asarray(acquisition.shots).min((1, 2)) > 1500
+    shading = np.log(tiles[tissue].reshape(-1, 8, 32, 8, 32).mean((2, 4))).mean(0)
+    assert shading.std() < 0.06
+
+
+def test_speckle_makes_no_pixel_saturated(make_bench):
+    scene = make_bench().scene
+    scene[70:74, 90:94] = 1e4
+    bench = make_bench(0.02, scene=scene)
+    grains = ndimage.gaussian_filter(bench.rng.standard_normal(bench.noise.shape), (0, 2, 2))
+    result = tv(
+        np.minimum(bench.light * scene * (1 + 0.15 * grains / grains.std()) + bench.noise, 2)
+    )
+    assert 16 <= result.saturated.sum() < 30

@@ -26,7 +26,7 @@ _SMOOTH = 0.5
 def filled_thumbnails(
     acquisition: Acquisition, levels: Levels, offset: float | None
 ) -> tuple[Geometry, float] | None:
-    """Their geometry with its beam, and the `offset`, found if need be; None if the frames are of another kind."""
+    """Their geometry, beam included, and the `offset`, if need be found; None for other frames."""
     corners, sides = acquisition.corners, np.array(acquisition.frame_shape)
     overlap = len(corners) * sides.prod() / np.prod(np.ptp(corners, axis=0) + sides, dtype=float)
     if overlap > _MOST_OVERLAP or len(corners) < _LEAST_SHOTS:

@@ -14,8 +14,8 @@ from napari_mosaic.verdict.evidence import GLINT, NOTABLE, Doubts, Evidence
 
 _ANOTHER_SHAPE = (
     "The residuals have the same shape in every spot, at least {:.0%} of the light, so the beam is "
-    "not the one that was used, and the image is patterned all over. Let the beam be fitted, or "
-    "give a better photograph of it."
+    "not the one that was used, and the image is patterned all over. Let the beam be fitted, from "
+    "frames that hold all of it, or give a better photograph of it."
 )
 _CHANGING_SHAPE = (
     "The beam's shape changes by at least {:.0%} during the mosaic, but one shape served all "

@@ -111,14 +111,14 @@ def final_law(fit: Fit) -> NoiseLaw:
         sum(float(np.vdot(r[:, 1:], r[:, :-1])) for r in (reach, reach.swapaxes(1, 2))) + 1e-30
     )
     contrast = fit.misfit**2 + (law.speckle / size) ** 2
-    grains = [NoiseLaw(1, correlation=width) for width in np.geomspace(0.3, 2 * size, 40)]
-    alike = [(grain.crowding(2 * size) / grain.crowding(size)) ** 0.5 - 1 for grain in grains]
+    grains = [NoiseLaw(1, correlation=width) for width in np.linspace(0, fit.radius / 3, 65)]
+    alike = []
+    for grain in grains:
+        own, pair = (grain.crowding(n) / size**2 for n in (size, 2 * size))
+        # A dome's gain and centre take up this share of the speckle, all of it smooth.
+        taken = min(3 * (grain.correlation / fit.radius) ** 2, own / 2)
+        alike.append(((own * pair) ** 0.5 - own - taken) / (own - taken))
     grain = grains[int(np.argmin(np.abs(np.subtract(alike, shared / contrast))))]
-    if law.speckle:
-        # The domes absorb part of what neighbours share, but not how little a cell averages out.
-        seen = contrast * (size / law.speckle) ** 2
-        narrow = [other for other in grains if other.crowding(size) < min(seen, 0.7 * size**2)]
-        grain = max([grain, *narrow], key=lambda other: other.correlation)
     speckle = law.speckle or size * (contrast / grain.crowding(size)) ** 0.5
     times = float(np.clip(contrast * (size / speckle) ** 2, 1, _MOST_GRAIN))
     return replace(
