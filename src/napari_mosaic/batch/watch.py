@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from napari_mosaic.batch.ledger import Stamp, stamps
 from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.batch.sightings import Sightings
 from napari_mosaic.batch.stream import Equip, Pending, RestoredMosaic, in_memory, restore_stream
+from napari_mosaic.batch.window import Window
 from napari_mosaic.io import sources
 from napari_mosaic.io.errors import AmbiguousArray, NoImage, listed
 from napari_mosaic.io.reading import acquisition_of, gather_run, input_files, is_mosaic, read
@@ -55,6 +57,7 @@ def watch(
     idle: float | None = None,
     equip: Equip | None = None,
     tell: Callable[[str], None] | None = None,
+    fuse: int = 0,
 ) -> Generator[RestoredMosaic, None, None]:
     """Yield each mosaic of a folder restored: those already there, then each as it is written.
 
@@ -72,6 +75,9 @@ def watch(
         The watch ends when `stop` is set, or when nothing has changed for `idle` seconds.
     tell
         Called with a sentence when a file is skipped or missing, or the folder is out of reach.
+    fuse
+        As for `restore_recording`. Later mosaics are not there yet, so a frame draws on twice as
+        many earlier ones.
 
     Returns
     -------
@@ -84,7 +90,8 @@ def watch(
     """
     recipe = Recipe(array=array, shots_per_mosaic=shots_per_mosaic)
     watcher = Watcher(Path(folder).absolute(), recipe, idle, tell or (lambda _: None))
-    return restore_stream(watcher.mosaics(stop or threading.Event()), settings, calibration, equip)
+    mosaics = watcher.mosaics(stop or threading.Event())
+    return restore_stream(mosaics, settings, calibration, equip, Window.behind(fuse))
 
 
 def check_unambiguous(folder: Path, array: str | None) -> None:
@@ -241,7 +248,13 @@ class Watcher:
                 raise content
             return content
 
-        return Pending(str(self.folder / name), load)
+        return Pending(str(self.folder / name), load, partial(self._read_again, own))
+
+    def _read_again(self, own: dict[str, Stamp]) -> Acquisition:
+        files = list(map(Path, own))
+        if stamps(files) != own:
+            raise refusal(str(files[0]), "it has been changed or removed since it was restored")
+        return self._read(files)
 
     def _read_once(self, own: dict[str, Stamp]) -> Acquisition | Exception:
         stale = time.monotonic() - self._read_at > REREAD

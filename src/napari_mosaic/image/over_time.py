@@ -1,0 +1,62 @@
+"""Fusion over time: one mosaic's maps W and B, with those of its neighbours where they agree.
+
+A neighbour is aligned, brought to the same exposure, and weighted by 1 / (noise + bias²). The bias
+is the part of its difference from this mosaic that the noise of the two does not explain.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from napari_mosaic.image import agreement
+from napari_mosaic.image import cell_grid as grid
+from napari_mosaic.image.agreement import Limits, squared_bias
+from napari_mosaic.image.alignment import simplest_motion
+from napari_mosaic.image.moment import Moment
+from napari_mosaic.image.samples import TINY, Mean, Samples
+from napari_mosaic.model.fused import Fused
+
+# A false alarm costs little if it drops one neighbour. If it drops them all it leaves a blot of
+# this mosaic's noise, so that test asks for more. Chosen with the constants of `alignment`.
+_EACH, _ALL = Limits(3.7, (2.7, 2.5), 1.8), Limits(4.4, (4.0, 4.0), 3.0)
+# A neighbour can be checked only as far as this mosaic's own noise allows, so it counts for at most
+# this many times as much.
+_MOST_WEIGHT = 4.0
+
+
+def fuse_over_time(moment: Moment, before: Sequence[Moment], after: Sequence[Moment]) -> Fused:
+    """The maps of `moment` with what the mosaics `before` and `after` it add, both in time order.
+
+    Pixels that `moment` did not measure stay so: there nothing could show that the scene changed.
+    """
+    own, noise = moment.samples, moment.noise
+    rest, most = Mean(own.values.shape), _MOST_WEIGHT * own.precision
+    for side in (before[::-1], after):
+        for other, flow in _followed(moment, side):
+            bias = squared_bias(own, other, noise, _EACH, moment.view.detail)
+            trust = 1 / (1 + other.precision * (bias + agreement.strain_bias(moment.view, flow)))
+            rest.add(other, np.minimum(trust, most / (other.precision + TINY)))
+    if not rest.weight.any():
+        return moment.fused
+    # What all the neighbours share does not average out, and shows only against their mean.
+    others, whole = agreement.in_the_tones_of(own, rest.samples, noise), Mean(own.values.shape)
+    weight = rest.weight / (1 + rest.weight * squared_bias(own, others, noise, _ALL))
+    whole.add(own)
+    whole.add(others, weight / (others.precision + TINY))
+    return moment.maps_of(whole.samples, moment.measured)
+
+
+def _followed(moment: Moment, side: Sequence[Moment]) -> Iterator[tuple[Samples, np.ndarray]]:
+    """Each neighbour as `moment` would see it, and its flow: from the nearest, up to a cut."""
+    view, last = moment.view, moment
+    flow = np.zeros((*view.cells.shape, 2), np.float32)
+    for other in side:
+        guess = flow + grid.cells_along(last.flow_to(other), flow)
+        gain = agreement.exposure(view.cells, grid.cells_along(other.view.cells, guess))
+        flow = simplest_motion(view, other.view.image * gain, guess)
+        moved = other.samples.along(flow)
+        moved = moved.scaled(agreement.shading(view.cells, moved, gain))
+        if agreement.is_another_scene(moment.samples, moved, moment.noise):
+            return
+        yield moved, flow
+        last = other
