@@ -3,6 +3,7 @@ from .analysis.measuring.edges import measure_edge as measure_edge
 from .analysis.measuring.profiles import measure_profile as measure_profile
 from .analysis.measuring.regions import measure as measure
 from .analysis.turbulence import measure_turbulence as measure_turbulence
+from .batch.deep import restore_deep as restore_deep
 from .batch.stream import restore_recording as restore_recording
 from .calibration.clipping import clipping_level as clipping_level
 from .calibration.photograph import measured_beam as measured_beam
@@ -10,6 +11,7 @@ from .calibration.spot import fit_spot as fit_spot
 from .io.measurement_table import write_measurements as write_measurements
 from .io.mosaic_file import read_mosaic as read_mosaic
 from .io.reading import read as read
+from .io.recording import read_recording as read_recording
 from .io.report import write_report as write_report
 from .io.table_fields import table_headers as table_headers
 from .io.table_fields import with_table as with_table

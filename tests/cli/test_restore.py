@@ -6,7 +6,7 @@ import pytest
 import tifffile
 
 import napari_mosaic as nm
-from napari_mosaic.batch import job, movie
+from napari_mosaic.batch import job, movie_files
 from napari_mosaic.io.mosaic_file import read_mosaic
 
 
@@ -166,11 +166,11 @@ def test_doubts_lead_the_output(cli, simulate, monkeypatch):
         for mosaic in restore_recording(*arguments, **options):
             yield replace(mosaic, result=doubted(mosaic.result)) if mosaic.index else mosaic
 
-    restore_recording = movie.restore_recording
+    restore_recording = movie_files.restore_recording
     monkeypatch.setattr(
         job, "restore", lambda *given, **named: doubted(nm.restore(*given, **named))
     )
-    monkeypatch.setattr(movie, "restore_recording", recording)
+    monkeypatch.setattr(movie_files, "restore_recording", recording)
     simulate("run.tif")
     assert cli("restore run.tif -o a.tif --method tv").out.startswith("Doubt: The scene moved")
     for _ in range(2):

@@ -52,6 +52,11 @@ def test_nine_mosaics_cut_the_noise_as_the_weights_say(speed, fade, unit):
     assert np.std(left * np.sqrt(fused.weight[8:-8, 8:-8])) == pytest.approx(SIGMA, rel=0.12)
 
 
+def test_a_fast_pan_is_followed():
+    fused = fused_at(moments([view(), view(14, -25)], 0.03), 0)
+    assert np.median(fused.weight[:78, 30:]) > 1.7
+
+
 def test_a_thing_that_moves_is_followed_and_leaves_no_ghost():
     scenes = [view() for _ in range(9)]
     for t, scene in enumerate(scenes):

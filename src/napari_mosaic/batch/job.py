@@ -17,13 +17,17 @@ from napari_mosaic.io.raw_frames import protect_frames
 from napari_mosaic.io.reading import input_files, read
 from napari_mosaic.io.recording import read_recording
 from napari_mosaic.io.sources import entries
-from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, PICTURE_SUFFIX, TIFF_SUFFIXES
+from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, PICTURE_SUFFIX, TIFF_SUFFIXES, VIDEO_SUFFIX
 from napari_mosaic.io.writing import check_output, write
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError, refusal
 from napari_mosaic.model.limits import check_restorable
 from napari_mosaic.pipeline import restore
 from napari_mosaic.restoration import Restoration
+
+_ONLY_OF_MOVIES = {"series", "video"}
+_OF_MOVIES = {"domes", "uncertainty", *_ONLY_OF_MOVIES}
+_OF_ONE_MOSAIC = {"domes", "report", "beam", "daylight"}
 
 
 def restore_file(
@@ -33,7 +37,7 @@ def restore_file(
     progress: Callable[[int, int], None] | None = None,
     on_start: Callable[[Acquisition], None] | None = None,
 ) -> Summary:
-    """Restore a file or a folder to `output`, a .tif, .mosaic or .png, with the recipe's extras.
+    """Restore a file or a folder to `output`, a .tif, .mosaic, .png or .mp4, with its extras.
 
     `on_start` is called once the input and the outputs have passed their checks, and
     `progress(done, total)` after each mosaic of a recording.
@@ -41,7 +45,7 @@ def restore_file(
     started = time.perf_counter()
     check_format(output, recipe)
     recording = None
-    if recipe.makes_movie:
+    if recipe.is_recording:
         recording = read_recording(source, recipe.shots_per_mosaic, **recipe.reading)
     acquisition = read(source, **recipe.reading) if recording is None else recording.first
     outputs = recipe.outputs(output)
@@ -55,8 +59,19 @@ def restore_file(
         acquisition, result = restore_one(acquisition, recipe)
         write_outputs(outputs, acquisition, result)
         summary = summarise(acquisition, result)
+    elif recipe.deep:
+        from napari_mosaic.batch.deep import restore_deep
+
+        bench = recipe.load()
+        deep = restore_deep(
+            recording, recipe.settings, bench.calibration, equip=bench.equip, progress=progress
+        )
+        assert deep.acquisition is not None and deep.result
+        write_outputs(outputs, deep.acquisition, deep.result)
+        totals: dict = {"mosaics": len(recording), "shots": len(recording) * len(acquisition)}
+        summary = replace(summarise(deep.acquisition, deep.result), **totals)
     else:
-        from napari_mosaic.batch.movie import restore_to_movie
+        from napari_mosaic.batch.movie_files import restore_to_movie
 
         summary = restore_to_movie(recording, outputs, recipe, progress)
     seconds = time.perf_counter() - started
@@ -104,18 +119,26 @@ def recipe_key(recipe: Recipe, suffix: str) -> str:
 
 
 def check_format(output: Path, recipe: Recipe) -> None:
-    suffix = output.suffix.lower()
-    if suffix not in (*TIFF_SUFFIXES, MOSAIC_SUFFIX, PICTURE_SUFFIX):
+    suffix, extras = output.suffix.lower(), recipe.outputs(output).keys() - {"image"}
+    if recipe.is_recording and recipe.best_beta:
+        raise MosaicError("The best β is searched for one simulated mosaic, not for a recording")
+    if recipe.makes_movie:
+        if suffix not in (*TIFF_SUFFIXES, VIDEO_SUFFIX) or extras - _OF_MOVIES:
+            raise MosaicError(
+                "A recording makes a .tif movie or an .mp4: .mosaic files and reports hold one "
+                "mosaic, and so do all extras but the dome table, the uncertainty and the series"
+            )
+    elif suffix == VIDEO_SUFFIX or extras & _ONLY_OF_MOVIES or recipe.frame_rate:
+        remedy = "a deep image is none" if recipe.deep else "add --recording"
+        raise MosaicError(f"An MP4, a series and a frame rate belong to a movie: {remedy}")
+    elif suffix not in (*TIFF_SUFFIXES, MOSAIC_SUFFIX, PICTURE_SUFFIX):
         hint = "; --domes writes the dome table beside it" if suffix == ".csv" else ""
         raise refusal(str(output), f"the output must be a .tif, a .mosaic or a .png file{hint}")
-    of_one_mosaic = recipe.outputs(output).keys() - {"image", "domes", "uncertainty"}
-    if recipe.makes_movie and (suffix not in TIFF_SUFFIXES or of_one_mosaic):
+    elif recipe.deep and (suffix == MOSAIC_SUFFIX or extras & _OF_ONE_MOSAIC):
         raise MosaicError(
-            "A recording makes a .tif movie: .mosaic files and reports hold one mosaic, "
-            "and so do all extras but the dome table and the uncertainty"
+            "A deep image is a .tif or a .png file: .mosaic files, reports, dome tables, the beam "
+            "and the daylight are those of one mosaic"
         )
-    if recipe.makes_movie and recipe.best_beta:
-        raise MosaicError("The best β is searched for one simulated mosaic, not for a recording")
 
 
 def check_outputs(

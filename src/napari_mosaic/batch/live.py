@@ -16,6 +16,7 @@ from napari_mosaic.batch.recipe import Recipe
 from napari_mosaic.batch.stream import Pending, RestoredMosaic, restore_stream
 from napari_mosaic.batch.summary import Summary, summarise
 from napari_mosaic.batch.watch import Arrival, Watcher
+from napari_mosaic.batch.window import Window
 from napari_mosaic.model.errors import MosaicError
 
 RETRY_SECONDS = 1.0
@@ -43,6 +44,11 @@ class LiveRun:
                 "The watch would read its own .mosaic files: choose another output folder"
             )
         self.recipe, self.suffix, self.report, self.tell = recipe, suffix, report, tell
+        # Each mosaic has files of its own, as a single run does.
+        self.files, self.window = (
+            replace(recipe, shots_per_mosaic=None, fuse=0),
+            Window.behind(recipe.fuse),
+        )
         self.instrument, self.key = recipe.load(), recipe_key(recipe, suffix)
         self.arrivals: deque[tuple[Arrival, str]] = deque()
         self.unsaved: deque[tuple[RestoredMosaic, Arrival, str]] = deque()
@@ -53,7 +59,7 @@ class LiveRun:
     def run(self, stop: threading.Event) -> None:
         settings, instrument = self.recipe.settings, self.instrument
         mosaics = restore_stream(
-            self._pending(stop), settings, instrument.calibration, instrument.equip
+            self._pending(stop), settings, instrument.calibration, instrument.equip, self.window
         )
         try:
             with closing(mosaics):
@@ -117,7 +123,7 @@ class LiveRun:
         source = Path(mosaic.source)
         with self.ledger.staging() as staging:
             staged = staging / f"result{self.suffix}"
-            write_outputs(self.recipe.outputs(staged), mosaic.acquisition, mosaic.result)
+            write_outputs(self.files.outputs(staged), mosaic.acquisition, mosaic.result)
             frames = frames_key(arrival.own | arrival.companions)
             output, notes = self.ledger.publish(source, staged, frames)
         self.ledger.record(source, key, arrival.companions, {})

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from napari_mosaic.batch.window import Window
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.optics_units import OPTICS, check_optics
 from napari_mosaic.model.settings import Settings
@@ -27,6 +28,8 @@ EXTRAS = {
     "daylight": "-daylight.tif",
     "picture": "-picture.png",
     "measurements": "-measurements.csv",
+    "series": "-series.csv",
+    "video": "-video.mp4",
 }
 
 
@@ -40,7 +43,8 @@ class Recipe:
         As for `read`, with `columns` as (header, new name) pairs.
     dark, flat, psf
         Image files. The blur may instead be a Gaussian of `psf_width` pixels, or the `airy`
-        pattern of (pupil diameter, wavelength, pixel angle).
+        pattern of (pupil diameter, wavelength, pixel angle). With `unblurred`, not even the
+        input's own is undone.
     calibration_file, overrides
         A .mosaic file whose calibration is reused, and (name, value) pairs held on top of it.
     beam
@@ -51,11 +55,15 @@ class Recipe:
         The papers' choices: β by golden section against the truth, σ from wavelets.
     recording, shots_per_mosaic
         Either makes the input a sequence of mosaics, and the output a movie.
+    fuse, deep, frame_rate
+        For a recording: `fuse` as in `restore_recording`; one deep image in place of the movie; and
+        the mosaics a second, in place of the shot table's times.
     annotations, measure
         (field, value) pairs of `Acquisition` that no fit reads, such as its optics and its title;
         and a .mosaic file whose marks are measured.
     extras
-        Keys of `EXTRAS`. With `measure`, the measurements are always written.
+        Keys of `EXTRAS`. With `measure`, the measurements are always written: for a movie, in
+        its series.
     """
 
     settings: Settings = field(default_factory=Settings)
@@ -68,6 +76,7 @@ class Recipe:
     psf: Path | None = None
     psf_width: float | None = None
     airy: tuple[float, float, float] | None = None
+    unblurred: bool = False
     calibration_file: Path | None = None
     overrides: tuple[tuple[str, str], ...] = ()
     beam: Path | None = None
@@ -77,6 +86,9 @@ class Recipe:
     wavelet_sigma: bool = False
     recording: bool = False
     shots_per_mosaic: int | None = None
+    fuse: int = 0
+    deep: bool = False
+    frame_rate: float | None = None
     annotations: tuple[tuple[str, float | str], ...] = ()
     measure: Path | None = None
     extras: tuple[str, ...] = ()
@@ -84,7 +96,7 @@ class Recipe:
     def __post_init__(self) -> None:
         if unknown := set(self.extras) - EXTRAS.keys():
             raise MosaicError(f"Unknown extra {unknown.pop()!r}: choose {', '.join(EXTRAS)}")
-        for name in ("radius", "sigma", "psf_width"):
+        for name in ("radius", "sigma", "psf_width", "frame_rate"):
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise MosaicError(f"{name} must be positive, not {value:g}")
@@ -93,6 +105,8 @@ class Recipe:
                 check_optics(name, float(given))
         if self.shots_per_mosaic is not None and self.shots_per_mosaic < 2:
             raise MosaicError(f"A mosaic needs at least 2 shots, not {self.shots_per_mosaic}")
+        if any(Window.around(self.fuse)) and self.deep:
+            raise MosaicError("A deep image fuses all the mosaics: give fuse or deep, not both")
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -100,8 +114,12 @@ class Recipe:
         return {"array": self.array, "table": self.table, "columns": dict(self.columns)}
 
     @property
+    def is_recording(self) -> bool:
+        return self.recording or self.shots_per_mosaic is not None or self.deep or self.fuse > 0
+
+    @property
     def makes_movie(self) -> bool:
-        return self.recording or self.shots_per_mosaic is not None
+        return self.is_recording and not self.deep
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -118,7 +136,8 @@ class Recipe:
 
     def outputs(self, output: Path) -> dict[str, Path]:
         """Every file that is written for `output`, which is under "image"."""
-        extras = (*self.extras, "measurements") if self.measure else self.extras
+        table = "series" if self.makes_movie else "measurements"
+        extras = (*self.extras, table) if self.measure else self.extras
         beside = {name: output.with_name(output.stem + EXTRAS[name]) for name in extras}
         return {"image": output, **beside}
 
@@ -141,7 +160,8 @@ class Recipe:
             calibration,
             None if self.dark is None else read_image(self.dark, average=True),
             None if self.flat is None else read_image(self.flat, average=True),
-            {name: value for name, value in given.items() if value is not None},
+            ({"psf": None} if self.unblurred else {})
+            | {name: value for name, value in given.items() if value is not None},
             self.wavelet_sigma,
             _marked(self.measure) if self.measure else None,
         )

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from napari_mosaic.analysis.wording import FINE
 from napari_mosaic.io.errors import listed
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
+
+_NUMBER = re.compile(r"(?<!\w)-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]?\d+)?")
+_SHOT_LIST = re.compile(r": .* \(counted from 0\)\.$")
 
 
 @dataclass(frozen=True)
@@ -54,13 +58,17 @@ class Summary:
     measurements: Mapping[str, float] = field(default_factory=dict)
 
 
-def summarise(acquisition: Acquisition, result: Restoration) -> Summary:
+def summarise(
+    acquisition: Acquisition, result: Restoration, measured: Restoration | None = None
+) -> Summary:
+    """The marks are measured on `measured`, by default the result."""
     notes = [*acquisition.notes, *result.calibration.findings]
     lit = float(np.mean(result.lit))
     if lit < 1:
         unlit = int(np.count_nonzero(~result.lit))
         notes.append(f"{unlit:,} pixels ({1 - lit:.1%}) were not measured, and are only filled in.")
-    measurements, problems = _measured(acquisition, result) if acquisition.marks else ({}, [])
+    measured = measured or result
+    measurements, problems = _measured(acquisition, measured) if acquisition.marks else ({}, [])
     return Summary(
         acquisition.source,
         "restored",
@@ -95,23 +103,56 @@ def _measured(acquisition: Acquisition, result: Restoration) -> tuple[dict[str, 
 
 
 def combine(numbered: Mapping[int, Summary]) -> Summary:
-    """One summary of a recording's restored mosaics, with the notes of the first."""
+    """One summary of a recording's restored mosaics."""
     mosaics = list(numbered.values())
-    totals: dict = {"doubts": doubts_by_mosaic({t: one.doubts for t, one in numbered.items()})}
+    totals: dict = {
+        "doubts": doubts_by_mosaic({t: one.doubts for t, one in numbered.items()}),
+        "notes": notes_by_mosaic({t: one.notes for t, one in numbered.items()}),
+    }
     for name in ("mosaics", "shots", "flagged"):
         totals[name] = sum(getattr(mosaic, name) for mosaic in mosaics)
     for name in ("sigma", "smoothing", "chi2", "lit"):
         totals[name] = float(np.median([getattr(mosaic, name) for mosaic in mosaics]))
-    return replace(mosaics[0], **totals)
+    measured: dict[str, list[float]] = defaultdict(list)
+    for name, value in (item for mosaic in mosaics for item in mosaic.measurements.items()):
+        measured[name] += [value] * bool(np.isfinite(value))
+    medians = {name: float(np.median(values or np.nan)) for name, values in measured.items()}
+    return replace(mosaics[0], measurements=medians, **totals)
 
 
 def doubts_by_mosaic(doubts: Mapping[int, Sequence[str]]) -> tuple[str, ...]:
     """Each kind of doubt once, in the words of the first mosaic that has it, with their numbers."""
+    return tuple(f"{_named(found)}: {next(iter(found.values()))}" for found in _kinds(doubts))
+
+
+def notes_by_mosaic(notes: Mapping[int, Sequence[str]]) -> tuple[str, ...]:
+    """Each kind of note once, with the range of its numbers, and its mosaics unless all have it."""
+    lines = []
+    for found in _kinds(notes):
+        first, *others = dict.fromkeys(found.values())
+        if others and _SHOT_LIST.search(first):
+            first = _SHOT_LIST.sub(": not the same ones in each mosaic.", first)
+        elif others:
+            spans = map(_span, zip(*map(_NUMBER.findall, (first, *others)), strict=False))
+            parts = zip_longest(_NUMBER.split(first), spans, fillvalue="")
+            first = "".join(words + span for words, span in parts)
+        lines.append(first if len(found) == len(notes) else f"{_named(found)}: {first}")
+    return tuple(lines)
+
+
+def _kinds(sentences: Mapping[int, Sequence[str]]) -> list[dict[int, str]]:
+    """Sentences that differ only in their numbers, by mosaic."""
     kinds: dict[str, dict[int, str]] = defaultdict(dict)
-    for number, sentences in doubts.items():
-        for sentence in sentences:
-            kinds[re.sub(r"[\d.,]+", "", sentence)].setdefault(number, sentence)
-    return tuple(
-        f"Mosaic{'s' * (len(found) > 1)} {listed(found)}: {next(iter(found.values()))}"
-        for found in kinds.values()
-    )
+    for number, own in sorted(sentences.items()):
+        for sentence in own:
+            kinds[_NUMBER.sub("", _SHOT_LIST.sub("", sentence))].setdefault(number, sentence)
+    return list(kinds.values())
+
+
+def _named(mosaics: Mapping[int, str]) -> str:
+    return f"Mosaic{'s' * (len(mosaics) > 1)} {listed(mosaics)}"
+
+
+def _span(numbers: Sequence[str]) -> str:
+    low, *_, high = sorted(2 * list(numbers), key=lambda text: float(text.replace(",", "")))
+    return low if low == high else f"{low} to {high}"

@@ -57,6 +57,14 @@ Picture = Annotated[
     bool,
     option(f"Also write a PNG with scale and colour bars, OUT{EXTRAS['picture']}.", "--picture"),
 ]
+Fuse = Annotated[
+    int,
+    option(
+        "Let each frame draw on N mosaics before it and N after it; in a watch, on 2N before it. "
+        "Such frames are cleaner, but not independent.",
+        metavar="N",
+    ),
+]
 Format = Annotated[
     Literal["tif", "mosaic"] | None,
     option("What an output folder gets for each input. Default: tif.", "--format"),

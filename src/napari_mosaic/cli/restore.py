@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_mosaic.batch.recipe import Recipe
+from napari_mosaic.batch.recipe import EXTRAS, Recipe
 from napari_mosaic.cli import options
 from napari_mosaic.cli.options import option, with_recipe
 from napari_mosaic.cli.output import (
@@ -40,8 +40,8 @@ def restore(
     output: Annotated[
         str,
         option(
-            "OUT.tif for the image, OUT.png for a picture, OUT.mosaic for everything, or a folder "
-            "for many inputs.",
+            "OUT.tif for the image, OUT.png for a picture, OUT.mosaic for everything, OUT.mp4 "
+            "to play a recording, or a folder for many inputs.",
             "--output",
             "-o",
             metavar="OUT",
@@ -60,6 +60,21 @@ def restore(
     ] = False,
     shots_per_mosaic: Annotated[
         int | None, option("Cut a long stack into a recording of K shots a mosaic.", metavar="K")
+    ] = None,
+    fuse: options.Fuse = Recipe.fuse,
+    deep: Annotated[
+        bool, option("Make one image from all the mosaics of a still scene.", "--deep")
+    ] = False,
+    series: Annotated[
+        bool,
+        option(f"Also write a recording's numbers over time, OUT{EXTRAS['series']}.", "--series"),
+    ] = False,
+    video: Annotated[
+        bool, option(f"Also write a recording as an MP4, OUT{EXTRAS['video']}.", "--video")
+    ] = False,
+    frame_rate: Annotated[
+        float | None,
+        option("Mosaics a second. Default: by the shot table's times, or else 10.", metavar="HZ"),
     ] = None,
     kind: options.Format = None,
     scheduler: Annotated[
@@ -83,7 +98,12 @@ def restore(
         recipe,
         recording=recording,
         shots_per_mosaic=shots_per_mosaic,
+        fuse=fuse,
+        deep=deep,
+        frame_rate=frame_rate,
         extras=options.extras(
+            series=series,
+            video=video,
             domes=domes,
             uncertainty=uncertainty,
             report=report,
@@ -173,7 +193,7 @@ def _single(source: Path, output: Path, recipe: Recipe) -> "Summary":
     with progress_bar("Restoring") as progress:
         summary = restore_file(source, output, recipe, progress, lambda _: announce_compilation())
     say_doubts(summary)
-    mosaics = f"{summary.mosaics:,} mosaics, " if recipe.makes_movie else ""
+    mosaics = f"{summary.mosaics:,} mosaics, " if recipe.is_recording else ""
     say(f"{source}: {mosaics}{summary.shots:,} shots restored with {summary.method}")
     for line in (*summary.notes, figures(summary)):
         say(f"  {line}")

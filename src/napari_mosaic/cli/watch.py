@@ -40,6 +40,7 @@ def watch(
         float | None,
         typer.Option(min=0, metavar="SECONDS", help="Stop once nothing has changed for this long."),
     ] = None,
+    fuse: options.Fuse = Recipe.fuse,
     domes: options.Domes = False,
     uncertainty: options.Uncertainty = False,
     report: options.Report = False,
@@ -57,7 +58,7 @@ def watch(
     extras = options.extras(
         domes=domes, uncertainty=uncertainty, report=report, unsmoothed=unsmoothed, picture=picture
     )
-    recipe = replace(recipe, extras=extras, shots_per_mosaic=shots_per_mosaic)
+    recipe = replace(recipe, extras=extras, shots_per_mosaic=shots_per_mosaic, fuse=fuse)
     counts, failed, noted = Counter[str](), set[str](), set[str]()
 
     def show(summary: "Summary") -> None:

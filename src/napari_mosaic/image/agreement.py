@@ -1,4 +1,7 @@
-"""Whether two aligned images show the same thing, at what exposure, and where they do not."""
+"""Whether two aligned images show the same thing, at what exposure, and where they do not.
+
+The constants were chosen on moving scenes made from the training photographs.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,13 +19,13 @@ from napari_mosaic.image.samples import TINY, Samples
 _SPOT, _PATCHES, _TEXTURE = 1.0, (2.2, 6.0), 2.8
 # An error that pixels share survives denoising, where noise does not. So its square counts this
 # many times, the more the wider it is.
-_SPOT_COST, _PATCH_COSTS, _TEXTURE_COST, _EDGES_COST = 6, (10, 20), 8, 40
+_SPOT_COST, _PATCH_COSTS, _TEXTURE_COST, _EDGES_COST = 6, (10, 20), 8, 25
 # Edges are pooled over this many cells. A plain part counts as one with this squared slope.
 _EDGES_WIDTH, _PLAIN = 5, 0.03
 # The cost of a flow's squared derivatives, and the value at which they only mean that it is torn.
-_STRAIN_COST, _TORN = 100, 4
+_STRAIN_COST, _TORN = 50, 4
 # Tones are matched over this many cells, if they differ by more than this χ², where noise gives 1.
-_TONE_WIDTH, _TONE_CHI2 = 5, 2.0
+_TONE_WIDTH, _TONE_CHI2 = 5, 4.0
 # The width in cells over which a mosaic's shading is even: that of two or three domes.
 _SHADING_WIDTH = 10
 # The width in cells of the detail by which two scenes are told apart.
@@ -70,42 +73,51 @@ def _area(width: float, cells: bool = True) -> float:
     return 4 * np.pi * width**2 + cells * CELL**2 / 2
 
 
-def squared_bias(
-    one: Samples, other: Samples, noise: Noise, limits: Limits, detail: np.ndarray | None = None
-) -> np.ndarray:
-    """The part of the squared difference that noise does not explain, times its cost.
+class Difference:
+    """Of two aligned images. Each bias is a squared difference beyond the noise, times its cost."""
 
-    With a view's `detail`, that includes an error along all the edges of a neighbourhood, such as a
-    slight misalignment, that is too small to show at any one of them.
-    """
-    precision = _of_difference(one.precision, other.precision)
-    scores = (other.values - one.values) * np.sqrt(precision)
+    def __init__(self, one: Samples, other: Samples, noise: Noise, limits: Limits) -> None:
+        self._noise, self._limits = noise, limits
+        precision = _of_difference(one.precision, other.precision)
+        self._variance = 1 / (precision + np.float32(1e-12))
+        self._scores = (other.values - one.values) * np.sqrt(precision)
+        self._chance = noise.left(_area(_SPOT, cells=False), cells=False)
+        self._squares = np.square(smoothed(self._scores, _SPOT))
+        self._spots = np.maximum(self._squares - limits.spot**2 * self._chance, 0, dtype=np.float32)
 
-    chance = noise.left(0, cells=True) + limits.texture * noise.scatter(_area(_TEXTURE))
-    energy = smoothed(grid.on_cells(np.square(scores)), _TEXTURE / CELL)
-    excess, means = _TEXTURE_COST * np.maximum(energy - chance, 0), grid.on_cells(scores)
-    for width, limit, cost in zip(_PATCHES, limits.patches, _PATCH_COSTS, strict=True):
-        chance = limit**2 * noise.left(_area(width), cells=True)
-        excess += cost * np.maximum(np.square(smoothed(means, width / CELL)) - chance, 0)
+    def spot_bias(self) -> np.ndarray:
+        # A spot stands out only at its middle, and its rim must go with it.
+        return _SPOT_COST * cv2.dilate(self._spots, np.ones((3, 3), np.uint8)) * self._variance
 
-    chance = noise.left(_area(_SPOT, cells=False), cells=False)
-    squares = np.square(smoothed(scores, _SPOT))
-    spots = np.maximum(squares - limits.spot**2 * chance, 0, dtype=np.float32)
-    if detail is not None:
-        edges, faint = detail + _PLAIN, grid.on_cells(squares - spots - chance)
+    def patch_bias(self, detail: np.ndarray | None = None) -> np.ndarray:
+        """Of another brightness, or another texture.
+
+        With a view's `detail`, that includes an error along all the edges of a neighbourhood, such
+        as a slight misalignment, that is too small to show at any one of them.
+        """
+        noise, limits, means = self._noise, self._limits, grid.on_cells(self._scores)
+        chance = noise.left(0, cells=True) + limits.texture * noise.scatter(_area(_TEXTURE))
+        energy = smoothed(grid.on_cells(np.square(self._scores)), _TEXTURE / CELL)
+        excess = _TEXTURE_COST * np.maximum(energy - chance, 0)
+        for width, limit, cost in zip(_PATCHES, limits.patches, _PATCH_COSTS, strict=True):
+            chance = limit**2 * noise.left(_area(width), cells=True)
+            excess += cost * np.maximum(np.square(smoothed(means, width / CELL)) - chance, 0)
+        if detail is not None:
+            excess += self._along_edges(detail + _PLAIN, excess)
+        return grid.on_pixels(excess) * self._variance
+
+    def _along_edges(self, edges: np.ndarray, excess: np.ndarray) -> np.ndarray:
+        faint = grid.on_cells(self._squares - self._spots - self._chance)
         # What is left out anyway must not count against the edges around it.
-        kept = edges / (1 + excess + _SPOT_COST * grid.on_cells(spots))
+        kept = edges / (1 + excess + _SPOT_COST * grid.on_cells(self._spots))
         shared, power = (smoothed(kept * values, _EDGES_WIDTH) for values in (faint, edges))
         spots_pooled = _area(_EDGES_WIDTH * CELL) / _area(_SPOT, cells=False)
-        scatter = float(np.mean(chance)) * np.sqrt(power / spots_pooled)
-        excess += _EDGES_COST * edges * np.maximum(shared - scatter, 0) / power
-    # A spot stands out only at its middle, and its rim must go with it.
-    spots = cv2.dilate(spots, np.ones((3, 3), np.uint8))
-    return (_SPOT_COST * spots + grid.on_pixels(excess)) / (precision + np.float32(1e-12))
+        scatter = float(np.mean(self._chance)) * np.sqrt(power / spots_pooled)
+        return _EDGES_COST * edges * np.maximum(shared - scatter, 0) / power
 
 
 def strain_bias(view: View, flow: np.ndarray) -> np.ndarray:
-    """As `squared_bias`, where the flow stretches or tears the scene, and is only roughly right."""
+    """As those of a `Difference`, where the flow stretches or tears the scene, and is unsure."""
     slopes = (cv2.Sobel(flow, -1, *order, ksize=1, scale=0.5 / CELL) for order in ((1, 0), (0, 1)))
     across, down = cv2.split(np.add(*map(np.square, slopes)))
     excess = _STRAIN_COST * np.minimum(across + down, _TORN) * view.detail

@@ -24,6 +24,8 @@ _CAMERA_WIDTH, _CAMERA_PRICE = 5.0, 0.01
 _OBJECTS = (2.0, 0.025), (0.8, 0.08)
 # A motion that meets other pixels meets other noise, and may win by chance. It pays this as well.
 _JUMP_PRICE = 0.015
+# The flow's pyramid reaches about twice this share of the field's side.
+_LEAP = 1 / 16
 # How far a step may move a plain part of the scene, in pixels.
 _STEP = 0.8
 # A cell with this many times the median misfit counts half. A misfit that a shift of so many pixels
@@ -77,8 +79,25 @@ def optical_flow(view: View, other: View) -> np.ndarray:
     search.setFinestScale(1)
     search.setGradientDescentIterations(12)
     search.setVariationalRefinementIterations(2)
+    leap, image = _leap(view, other), other.bytes
+    if leap.any():
+        shift = np.column_stack([np.eye(2), -leap])
+        image = cv2.warpAffine(image, shift, image.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
     no_guess = np.empty(0, np.float32)
-    return grid.on_cells(search.calc(view.bytes, other.bytes, no_guess))
+    return grid.on_cells(search.calc(view.bytes, image, no_guess)) + leap
+
+
+def _leap(view: View, other: View) -> np.ndarray:
+    """By phase correlation, a shift of the whole scene that the flow could miss; or else zeros."""
+    ours, theirs = (one.cells - one.cells.mean() for one in (view, other))
+    window = cv2.createHanningWindow(ours.shape[::-1], cv2.CV_32F)
+    shift = np.nan_to_num(cv2.phaseCorrelate(ours * window, theirs * window)[0])
+    leap = np.rint(CELL * shift).astype(np.float32)
+    if np.hypot(*shift) > _LEAP * min(ours.shape):
+        moved = grid.cells_along(theirs, np.full((*ours.shape, 2), leap))
+        if np.abs(ours - moved).sum() < np.abs(ours - theirs).sum():
+            return leap
+    return 0 * leap
 
 
 def camera_motion(view: View, flow: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from napari_mosaic.image import agreement
 from napari_mosaic.image import cell_grid as grid
-from napari_mosaic.image.agreement import Limits
+from napari_mosaic.image.agreement import Difference, Limits
 from napari_mosaic.image.alignment import View
 from napari_mosaic.image.moment import VIEW_WIDTH, Moment
 from napari_mosaic.image.registration import register
@@ -66,7 +66,8 @@ def stack(
             if turn and agreement.is_another_scene(template, exposed, moment.noise):
                 strangers.append(place)
                 continue
-            bias = agreement.squared_bias(template, exposed, moment.noise, _PASSING) if turn else 0
+            apart = Difference(template, exposed, moment.noise, _PASSING)
+            bias = apart.patch_bias() + apart.spot_bias() if turn else 0
             # Without the shading, which averages out.
             exposed = moved.scaled(np.float32(gain))
             mean.add(exposed, 1 / (1 + exposed.precision * bias))

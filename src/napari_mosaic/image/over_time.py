@@ -10,15 +10,15 @@ import numpy as np
 
 from napari_mosaic.image import agreement
 from napari_mosaic.image import cell_grid as grid
-from napari_mosaic.image.agreement import Limits, squared_bias
+from napari_mosaic.image.agreement import Difference, Limits
 from napari_mosaic.image.alignment import simplest_motion
 from napari_mosaic.image.moment import Moment
 from napari_mosaic.image.samples import TINY, Mean, Samples
 from napari_mosaic.model.fused import Fused
 
 # A false alarm costs little if it drops one neighbour. If it drops them all it leaves a blot of
-# this mosaic's noise, so that test asks for more. Chosen with the constants of `alignment`.
-_EACH, _ALL = Limits(3.7, (2.7, 2.5), 1.8), Limits(4.4, (4.0, 4.0), 3.0)
+# this mosaic's noise, so that test asks for more. A 3×3 target of 3 σ stands out by 7 or 8.
+_EACH, _ALL = Limits(4.0, (3.0, 3.0), 2.0), Limits(4.4, (5.0, 5.0), 5.0)
 # A neighbour can be checked only as far as this mosaic's own noise allows, so it counts for at most
 # this many times as much.
 _MOST_WEIGHT = 4.0
@@ -30,17 +30,24 @@ def fuse_over_time(moment: Moment, before: Sequence[Moment], after: Sequence[Mom
     Pixels that `moment` did not measure stay so: there nothing could show that the scene changed.
     """
     own, noise = moment.samples, moment.noise
-    rest, most = Mean(own.values.shape), _MOST_WEIGHT * own.precision
+    rest, unsifted, whole = (Mean(own.values.shape) for _ in range(3))
     for side in (before[::-1], after):
         for other, flow in _followed(moment, side):
-            bias = squared_bias(own, other, noise, _EACH, moment.view.detail)
-            trust = 1 / (1 + other.precision * (bias + agreement.strain_bias(moment.view, flow)))
-            rest.add(other, np.minimum(trust, most / (other.precision + TINY)))
+            apart = Difference(own, other, noise, _EACH)
+            bias = apart.patch_bias(moment.view.detail) + agreement.strain_bias(moment.view, flow)
+            most = _MOST_WEIGHT * own.precision / (other.precision + TINY)
+            rest.add(
+                other, np.minimum(1 / (1 + other.precision * (bias + apart.spot_bias())), most)
+            )
+            unsifted.add(other, 1 / (1 + other.precision * bias))
     if not rest.weight.any():
         return moment.fused
-    # What all the neighbours share does not average out, and shows only against their mean.
-    others, whole = agreement.in_the_tones_of(own, rest.samples, noise), Mean(own.values.shape)
-    weight = rest.weight / (1 + rest.weight * squared_bias(own, others, noise, _ALL))
+    # What all the neighbours share does not average out, and shows only against their mean. A faint
+    # spot of this mosaic's would hide among those whose noise happens to resemble it.
+    others = agreement.in_the_tones_of(own, rest.samples, noise)
+    bias = Difference(own, others, noise, _ALL).patch_bias()
+    bias += Difference(own, unsifted.samples, noise, _ALL).spot_bias()
+    weight = rest.weight / (1 + rest.weight * bias)
     whole.add(own)
     whole.add(others, weight / (others.precision + TINY))
     return moment.maps_of(whole.samples, moment.measured)

@@ -1,6 +1,7 @@
 """A sequence of mosaics in one long stack."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any, overload
 
 import numpy as np
 
+from napari_mosaic.io.errors import AmbiguousArray
 from napari_mosaic.io.formats.frames import Frames
 from napari_mosaic.io.numbering import counter, places
 from napari_mosaic.io.reading import acquisition_of, gather_run, is_mosaic, read
+from napari_mosaic.io.repeats import repeats_after, scan_length
 from napari_mosaic.io.run import Run
 from napari_mosaic.io.sources import PathLike, Source, as_paths
 from napari_mosaic.io.stack import JoinedStack, LazyStack, PickedStack, UnreadableStack
+from napari_mosaic.io.table_fields import with_table
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError, refusal
 
@@ -62,7 +66,8 @@ def read_recording(
         As for `read`. The shot table has a row for each frame, or for each shot of a mosaic.
     shots_per_mosaic
         Without it, a mosaic is as long as the table, if that is shorter than the stack; or else
-        a 4-D array's second axis, or a file of a folder of stacks.
+        a 4-D array's second axis, or a file of a folder of stacks; or else as long as it takes the
+        spot to come back.
 
     Returns
     -------
@@ -79,8 +84,27 @@ def read_recording(
         raise MosaicError(f"shots_per_mosaic must be a whole number, not {shots_per_mosaic!r}")
     paths = as_paths(path)
     if is_mosaic(paths):
-        return cut_recording(read(paths, table=table, columns=columns), shots_per_mosaic)
+        return cut_recording(read(paths), shots_per_mosaic, table, columns)
     return _recording_of(gather_run(paths, array, table, columns, recording=True), shots_per_mosaic)
+
+
+def read_as_it_is(path: Source, array: str | None = None) -> Acquisition | Recording:
+    """A recording if the files hold one scan after another, and else one acquisition."""
+    paths = as_paths(path)
+    try:
+        run = gather_run(paths, array, None, None)
+        whole = acquisition_of(run, run.frames.stack)
+    except AmbiguousArray:
+        raise
+    except MosaicError:
+        # A table of one mosaic, or a file that was cut short, suits only a recording.
+        with suppress(MosaicError):
+            recording = read_recording(paths, None, array)
+            if len(recording) > 1 and repeats_after(recording.shots, recording.first):
+                return recording
+        raise
+    length = scan_length(whole, run.frames.mosaic_length)
+    return cut_recording(whole, length) if length else whole
 
 
 def _recording_of(run: Run, shots_per_mosaic: int | None) -> Recording:
@@ -129,8 +153,20 @@ def _with_gaps(run: Run, length: int | None) -> Frames:
     )
 
 
-def cut_recording(acquisition: Acquisition, shots_per_mosaic: int | None) -> Recording:
-    """A long acquisition as mosaics of `shots_per_mosaic` shots."""
+def cut_recording(
+    acquisition: Acquisition,
+    shots_per_mosaic: int | None,
+    table: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+) -> Recording:
+    """A long acquisition as mosaics of `shots_per_mosaic` shots, or else as its scan repeats.
+
+    A `table` has a row for each frame, or for each shot of a mosaic.
+    """
+    if table is not None:
+        return _cut_with_table(acquisition, shots_per_mosaic, table, columns)
+    if shots_per_mosaic is None:
+        shots_per_mosaic = scan_length(acquisition)
     if shots_per_mosaic is None:
         raise acquisition.refusal("give the number of shots per mosaic: the file does not say")
     if not 1 <= shots_per_mosaic <= len(acquisition):
@@ -141,6 +177,21 @@ def cut_recording(acquisition: Acquisition, shots_per_mosaic: int | None) -> Rec
     varying = {name: rows for name, rows in values.items() if np.ndim(rows) and len(rows)}
     first = _cut(acquisition, acquisition.shots, varying, 0, shots_per_mosaic)
     return Recording(acquisition.shots, _noting_rest(first, len(acquisition)), varying)
+
+
+def _cut_with_table(
+    acquisition: Acquisition, length: int | None, table: PathLike, columns: Mapping[str, str] | None
+) -> Recording:
+    with suppress(MosaicError):
+        return cut_recording(with_table(acquisition, table, columns), length)
+    bare = cut_recording(acquisition, length)
+    first = with_table(bare.first, table, columns)
+    varying = {
+        name: rows
+        for name, rows in bare.varying.items()
+        if np.array_equal(getattr(first, name), getattr(bare.first, name))
+    }
+    return Recording(bare.shots, first, varying)
 
 
 def _cut(

@@ -13,7 +13,7 @@ from napari_mosaic.plugin.study import COVERING, METADATA_KEY, Role, Study, Tag,
 LayerData = tuple[Any, dict[str, Any], str]
 
 PLUGIN = "napari-mosaic"
-WORKBENCH = "Restore"
+WORKBENCH, RECORDING = "Restore", "Recording"
 
 # What follows the result. Everything else about a layer is the user's to change.
 _LIVE = ("features", "size", "border_width", "border_color", "length", "edge_color")
@@ -23,14 +23,28 @@ _COVERING = COVERING - {Role.ESTIMATE}
 
 def open_workbench(viewer: ViewerModel | None) -> Any:
     """The Restore widget, opened and raised; None for a viewer without a window."""
+    return _open(viewer, WORKBENCH, "is_workbench")
+
+
+def open_recorder(viewer: ViewerModel | None) -> Any:
+    """The same for the Recording widget."""
+    return _open(viewer, RECORDING, "is_recorder")
+
+
+def docked(viewer: ViewerModel, mark: str) -> Any:
+    """The open widget that has this attribute: a script may have docked it under any name."""
+    widgets = viewer.window.dock_widgets.values() if hasattr(viewer, "window") else ()
+    return next((widget for widget in widgets if hasattr(widget, mark)), None)
+
+
+def _open(viewer: ViewerModel | None, name: str, mark: str) -> Any:
     if viewer is None or not hasattr(viewer, "window"):
         return None
     keep_status_bar_plain()
-    # A script may have docked one under a name of its own.
-    docked = (one for one in viewer.window.dock_widgets.values() if hasattr(one, "is_workbench"))
-    widget = next(docked, None)
-    if widget is None:
-        widget = viewer.window.add_plugin_dock_widget(PLUGIN, WORKBENCH)[1]
+    if (widget := docked(viewer, mark)) is None:
+        widget = viewer.window.add_plugin_dock_widget(PLUGIN, name)[1]
+    if (recorder := docked(viewer, "is_recorder")) is not None:
+        recorder.share_the_window()
     dock = widget.native.parent()
     dock.show()
     dock.raise_()

@@ -25,16 +25,17 @@ def view(
     _check_desktop()
     import napari
 
-    from napari_mosaic.plugin.display import open_workbench, put
+    from napari_mosaic.plugin.display import open_recorder, open_workbench, put
     from napari_mosaic.plugin.layers import first_layers
     from napari_mosaic.plugin.reader import open_study
+    from napari_mosaic.plugin.recordings import is_recorded
     from napari_mosaic.plugin.samples import standard_study
 
     layers = open_study([path], array)[1] if path else first_layers(standard_study())
     viewer = napari.Viewer(title="napari-mosaic")
     if screenshot:
         viewer.window.resize(*SCREENSHOT_SIZE)
-    widget = open_workbench(viewer)
+    widget = (open_recorder if is_recorded(layers) else open_workbench)(viewer)
     for layer in layers:
         put(viewer, layer)
     settle(widget)

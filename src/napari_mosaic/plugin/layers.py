@@ -49,7 +49,7 @@ from napari_mosaic.plugin.rings import (
     ring_borders,
     ring_features,
 )
-from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag
+from napari_mosaic.plugin.study import METADATA_KEY, OVER_TIME, Role, Study, Tag
 from napari_mosaic.restoration import Restoration, Round
 
 # The layers that every restoration gets, the ones that it shows, and those that need none.
@@ -97,6 +97,7 @@ def available(study: Study, role: Role) -> bool:
         Role.KEPT: study.kept,
         Role.DIFFERENCE: study.kept and result and study.kept.result.lit.shape == result.lit.shape,
         Role.MARKS: True,
+        **dict.fromkeys(OVER_TIME, False),
         Role.TRUTH: acquisition.truth,
         Role.ERROR: acquisition.truth and result,
         Role.TILING: result or acquisition.centers is not None,

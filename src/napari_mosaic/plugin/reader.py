@@ -14,8 +14,9 @@ from napari_mosaic.io.sources import group_paths, is_table
 from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, SUFFIXES, TIFF_SUFFIXES
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.plugin.arrangement import apply_units
-from napari_mosaic.plugin.display import LayerData, open_workbench
+from napari_mosaic.plugin.display import LayerData, open_recorder, open_workbench
 from napari_mosaic.plugin.notices import keep_status_bar_plain, show_error
+from napari_mosaic.plugin.recordings import Opened, is_recorded, recorded_layer
 from napari_mosaic.plugin.saved_view import reopen
 from napari_mosaic.plugin.study import Study, study_of
 
@@ -44,7 +45,7 @@ def read_layers(path: str | list[str]) -> list[Any]:
         return _NO_LAYER
     study.drop = (drop, paths)
     if len(study.acquisition) > 1:
-        open_workbench(viewer)
+        (open_recorder if is_recorded(layers) else open_workbench)(viewer)
         if viewer:
             apply_units(viewer, study)
         return layers
@@ -52,16 +53,20 @@ def read_layers(path: str | list[str]) -> list[Any]:
 
 
 def open_study(paths: Sequence[Path], array: str | None = None) -> tuple[Study, list[LayerData]]:
-    """One acquisition, and its layers; a .mosaic file comes back with its result and its view."""
+    """An acquisition or a recording, and its layers. A .mosaic file keeps its result and view."""
     from napari_mosaic.io.mosaic_file import read_compared, read_mosaic
-    from napari_mosaic.io.reading import read
+    from napari_mosaic.io.recording import Recording, read_as_it_is
 
     if len(paths) == 1 and paths[0].suffix.lower() == MOSAIC_SUFFIX:
         acquisition, result, view = read_mosaic(paths[0])
         study = Study(acquisition, result, paths[0].name)
         study.kept = read_compared(paths[0])
         return study, reopen(study, view)
-    study = Study(read(paths[0] if len(paths) == 1 else list(paths), array))
+    found = read_as_it_is(list(paths), array)
+    if isinstance(found, Recording):
+        study = Study(found.first)
+        return study, [recorded_layer(study, Opened(found, tuple(paths), array))]
+    study = Study(found)
     return study, reopen(study, None)
 
 

@@ -53,8 +53,12 @@ class Role(StrEnum):
     MASK = "mask"
     MARKS = "measurements"
     KEPT = "kept result"
+    RECORDED = "recorded shots"
+    MOVIE = "restored recording"
 
 
+# A recording's layers, whose study has no others.
+OVER_TIME = frozenset((Role.RECORDED, Role.MOVIE))
 # Images that hide the shots and each other.
 COVERING = frozenset(list(Role)[1 : list(Role).index(Role.UNLIT)])
 

@@ -15,7 +15,15 @@ from napari_mosaic.plugin.image_layers import opened_files
 from napari_mosaic.plugin.mark_shapes import marks_in
 from napari_mosaic.plugin.notices import show_error
 from napari_mosaic.plugin.saved_view import capture_view
-from napari_mosaic.plugin.study import Role, Study, holds_shots, layers_of, study_of, tag_in
+from napari_mosaic.plugin.study import (
+    OVER_TIME,
+    Role,
+    Study,
+    holds_shots,
+    layers_of,
+    study_of,
+    tag_in,
+)
 
 
 def write_layers(path: str, layers: list[LayerData]) -> list[str]:
@@ -29,7 +37,12 @@ def write_layers(path: str, layers: list[LayerData]) -> list[str]:
 
 
 def _study_in(layers: list[LayerData], path: str) -> Study:
-    studies = {tag.study for _, options, _ in layers if (tag := tag_in(options["metadata"]))}
+    tags = [tag for _, options, _ in layers if (tag := tag_in(options["metadata"]))]
+    if any(tag.role in OVER_TIME for tag in tags):
+        raise MosaicError(
+            f"{path}: a .mosaic file holds one mosaic. Export the movie from the Recording widget"
+        )
+    studies = {tag.study for tag in tags}
     if not studies:
         others = (Layer.create(*layer) for layer in layers)
         studies = {Study.of_stack(layer) for layer in others if holds_shots(layer)}

@@ -28,8 +28,8 @@ class Meter:
 class MeteredRunner(Runner):
     """Reads the meter on a timer, so that a job can report as often as it likes."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, can_cancel: bool = True) -> None:
+        super().__init__(can_cancel)
         self._meter = Meter()
         self._on_tick: Callable[[], Any] = lambda: None
         self._timer = QTimer(self.native)
@@ -64,3 +64,15 @@ class MeteredRunner(Runner):
         if self.busy:
             self.progress(*self._meter.counts)
             self._on_tick()
+
+
+class SideRunner(MeteredRunner):
+    """For a job beside the main one. It takes room only while it has something to say."""
+
+    def __init__(self, can_cancel: bool = True) -> None:
+        super().__init__(can_cancel)
+        self.native.hide()
+
+    def say(self, message: str, style: str = "") -> None:
+        super().say(message, style)
+        self.native.setVisible(bool(message) and self.native.parent() is not None)

@@ -2,10 +2,10 @@
 
 from qtpy.QtCore import QElapsedTimer, Qt, QTimer
 
+from napari_mosaic.analysis.series import FRAME_RATE
 from napari_mosaic.plugin.movie import MovieLayer
 from napari_mosaic.plugin.widgets import forms
 
-FRAME_RATE = 10.0  # Hz, the papers' instrument
 _SCREEN_RATE = 60
 
 
@@ -16,13 +16,12 @@ class Player:
         self._view: MovieLayer | None = None
         self._clock = QElapsedTimer()
         self._start = self._shown = 0
+        self._rate = FRAME_RATE
         self.frame_rate = forms.number(
             "Frame rate (mosaics/s)",
-            "The rate at which the instrument completed mosaics, and at which they are played",
-            FRAME_RATE,
-            0.1,
-            10_000,
-            0.1,
+            "The rate at which the instrument completed mosaics, for playing and for the clock.\n"
+            f"Automatic takes it from the shot table's times, or else is {FRAME_RATE:g}",
+            *(0, 0, 10_000, 0.1, "automatic"),
         )
         self.button = forms.button(
             "Play", "Move the time slider at the speed at which the mosaics were shot", self._toggle
@@ -35,6 +34,10 @@ class Player:
     @property
     def playing(self) -> bool:
         return self._timer.isActive()
+
+    @property
+    def given_rate(self) -> float | None:
+        return self.frame_rate.value or None
 
     def load(self, view: MovieLayer | None) -> None:
         """Play this from now on; None is for nothing to play."""
@@ -56,14 +59,17 @@ class Player:
         if self.playing:
             self.pause()
             return
+        if self._view:
+            self._view.to_front()
         self.button.text = "Pause"
         self._timer.start()
         self._set_speed()
 
     def _set_speed(self) -> None:
         if self._view:
+            self._rate = self._view.movie.frame_rate(self.given_rate)
             # Ticking twice a frame keeps the steps even.
-            ticks = min(max(2 * self.frame_rate.value, 10), _SCREEN_RATE)
+            ticks = min(max(2 * self._rate, 10), _SCREEN_RATE)
             self._timer.setInterval(round(1000 / ticks))
             self._restart(self._view.index)
 
@@ -78,5 +84,5 @@ class Player:
             return
         if view.index != self._shown:  # The user moved the slider.
             self._restart(view.index)
-        played = int(self._clock.elapsed() / 1000 * self.frame_rate.value)
+        played = int(self._clock.elapsed() / 1000 * self._rate)
         view.index = self._shown = (self._start + played) % view.length

@@ -1,294 +1,317 @@
-"""The Recording widget: restore mosaic after mosaic, from a layer, a file or a watched folder."""
+"""The Recording widget: restore mosaic after mosaic, and follow them over time."""
 
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import napari
 import numpy as np
-from napari.layers import Layer
-from qtpy.QtCore import QThreadPool
+from qtpy.QtWidgets import QTabBar, QTabWidget
 
-from napari_mosaic.analysis.wording import METHOD_LABELS
+from napari_mosaic.batch.recipe import Recipe
+from napari_mosaic.batch.window import MOST_FUSED, Window
 from napari_mosaic.io.errors import AmbiguousArray
+from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.limits import MAX_SHOTS
-from napari_mosaic.model.settings import DEFAULT_METHOD, Settings
-from napari_mosaic.plugin.image_layers import is_picture, opened_files
-from napari_mosaic.plugin.movie import Movie, MovieLayer
+from napari_mosaic.model.optics_units import OPTICS
+from napari_mosaic.plugin.arrangement import bring_to_front, name_after_run
+from napari_mosaic.plugin.layers import show_acquisition
+from napari_mosaic.plugin.movie import MovieLayer
 from napari_mosaic.plugin.questions import ask_array
-from napari_mosaic.plugin.study import holds_shots, study_of
-from napari_mosaic.plugin.widgets import dialogs, forms
+from napari_mosaic.plugin.recordings import Source, opened_as
+from napari_mosaic.plugin.study import Study, study_of
+from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.memory import remember
 from napari_mosaic.plugin.widgets.metered import Meter, MeteredRunner
+from napari_mosaic.plugin.widgets.moments import Moments
+from napari_mosaic.plugin.widgets.movie_page import MoviePage
 from napari_mosaic.plugin.widgets.panel import Panel, Scroller
-from napari_mosaic.plugin.widgets.player import Player
+from napari_mosaic.plugin.widgets.recording_jobs import fill, fill_from_folder
+from napari_mosaic.plugin.widgets.recording_source import LAYER, SourceForm
+from napari_mosaic.plugin.widgets.workbench.bench import Bench
+from napari_mosaic.plugin.widgets.workbench.input_forms import InputForms
+from napari_mosaic.plugin.widgets.workbench.method_form import MethodForm
+from napari_mosaic.plugin.widgets.workbench.optics_form import OpticsForm
 
 if TYPE_CHECKING:
-    from napari_mosaic.batch.stream import RestoredMosaic
-    from napari_mosaic.io.recording import Recording
+    from napari_mosaic.batch.take import Take
 
-LAYER, FILE, WATCH = "an open layer", "a file or folder", "a folder, as it fills"
-_ERRORS_SHOWN = 3
+# The files of the Setup that an equipped acquisition holds itself.
+_HELD = ("dark", "flat", "psf")
 
 
 class RecordingWidget(Panel):
+    """`bench` serves the Setup forms, which are those of a single run. Its study has no layers."""
+
+    is_recorder = True
     runner: MeteredRunner
 
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         super().__init__(napari_viewer)
-        self.view: MovieLayer | None = None
-        self.path: Path | None = None
-        # An export has a runner of its own, so that a watch goes on meanwhile.
-        self.runner, self.exporter = MeteredRunner(), MeteredRunner()
-        self.player = Player()
-        for stop in (self.runner.abandon, self.exporter.abandon, self.player.release):
+        self.runner = MeteredRunner()
+        # The Setup, and the mosaics' length, that the movie and the edits belong to.
+        self._restored: Study | None = None
+        self._length: int | None = None
+        self.bench = Bench(self.viewer, self.runner)
+        self.sources, self.method = SourceForm(self), MethodForm()
+        self.inputs, self.optics = InputForms(self.bench), OpticsForm(self.bench)
+        self.inputs.table.applier = self._table_applier
+        self.moments = Moments(self, self._follow, self._to_front)
+        self.page = MoviePage(self, self._inspect, self._measure)
+        for stop in (self.runner.abandon, self.bench.stop):
             self.on_close.callback(stop)
         self._make_controls()
-        self._where = forms.column(self.path_text, forms.row(self.file_button, self.folder_button))
-        self._source_form = forms.Form(self.source, self.layer)
-        self._playback = forms.column(
-            forms.text("Movie", "heading"),
-            self.doubts,
-            self.summary,
-            self.failures,
-            forms.Form(self.player.frame_rate),
-            forms.row(self.player.button, self.export_button),
-            self.exporter,
-        )
-        self.lay_out(
-            Scroller(
-                self._source_form,
-                self._where,
-                forms.Form(self.shots_per_mosaic, self.method),
-                self.hint,
-                self._playback,
-            ),
-            self.run_button,
-            self.runner,
-        )
-        remember(
-            "recording",
-            source=self.source,
-            shots_per_mosaic=self.shots_per_mosaic,
-            method=self.method,
-            frame_rate=self.player.frame_rate,
-        )
-        for signal in (self.source.changed, self.layer.changed, self.viewer.layers.events.removed):
-            self.listen(signal, self._follow)
+        self._lay_out()
+        # Fusion and the frame rate are not remembered: they belong to one recording.
+        remember("recording", source=self.sources.kind)
+        self.sources.changed.connect(self._start_afresh)
+        self.bench.changed.connect(self._follow_optics)
+        self.listen(self.viewer.layers.events.removed, self._follow)
+        self.viewer.layers.events.inserted.connect(self._after_insertion)
+        self.on_close.callback(self.viewer.layers.events.inserted.disconnect, self._after_insertion)
+        for layer in filter(opened_as, self.viewer.layers):
+            self.sources.kind.value, self.sources.layer.value = LAYER, layer
+        self.sources.follow()
         self._follow()
 
+    @property
+    def view(self) -> MovieLayer | None:
+        return self.page.view
+
+    def share_the_window(self) -> None:
+        self.moments.share_the_window()
+
+    def restore(self) -> None:
+        """Restore every mosaic; or, of a folder that fills, each as it comes."""
+        self._start(self._run)
+
     def _make_controls(self) -> None:
-        self.source = forms.choice(
-            "Restore from",
-            "A finished recording, or a folder that the camera is still writing to",
-            [FILE, LAYER, WATCH],
+        self.fuse = forms.integer(
+            "Fuse over time",
+            "Let each frame draw on this many mosaics before it and after it; in a watch,\n"
+            "on twice as many before it. Such frames are much cleaner, but not independent.",
+            *(Recipe.fuse, 0, MOST_FUSED, "off"),
         )
-        self.layer = self.layer_choice(
-            "Layer", "A 4-D layer of mosaics, or one long stack of shots", _is_recording
-        )
-        self.path_text = forms.text()
-        self.file_button = forms.button(
-            "Choose a file…",
-            "A 4-D array or a long stack, in any format that the plugin reads",
-            lambda: self._choose(dialogs.ask_open_path("Choose the recording")),
-        )
-        self.folder_button = forms.button(
-            "Choose a folder…",
-            "A folder with a file for each mosaic, or for each shot",
-            lambda: self._choose(dialogs.ask_folder("Choose the folder")),
-        )
-        self.shots_per_mosaic = forms.integer(
-            "Shots per mosaic",
-            "Cut the shots into mosaics of this many.\n"
-            "Automatic takes it from a 4-D array, a shot table, or a file for each mosaic.",
-            1,
-            1,
-            MAX_SHOTS,
-            "automatic",
-        )
-        self.method = forms.choice(
-            "Method",
-            "How each mosaic is restored",
-            [(label, name) for name, label in METHOD_LABELS.items()],
-            DEFAULT_METHOD,
-        )
-        self.hint = forms.text(style="hint")
-        self.summary, self.failures = forms.text(), forms.text(style="warning")
-        self.doubts = forms.text(style="warning")
-        self.export_button = forms.button(
-            "Export movie…", "Save the restored mosaics as a float32 TIFF", self._export
-        )
+        self.fuse.native.setSuffix(" mosaics each way")
         self.run_button = forms.button(
-            "Restore", "Restore every mosaic, with one calibration", self._run, primary=True
+            "Restore", "Restore every mosaic, with one calibration", self.restore, primary=True
+        )
+        self.deep_button = forms.button(
+            "Make one deep image",
+            "Register all the mosaics of a still scene, and restore one image from them.\n"
+            "This averages out scintillation and undoes turbulent warping",
+            partial(self._start, self._run_deep),
+        )
+        self.whole_button = forms.button(
+            "Open as one acquisition",
+            "Take all the shots for one mosaic, whose scan passes over the field several times",
+            self._open_whole,
         )
 
-    def _choose(self, path: Path | None) -> None:
-        self.path = path or self.path
+    def _lay_out(self) -> None:
+        inputs = self.inputs
+        self._sections = forms.column(
+            inputs.table.section,
+            self.optics.section,
+            self.method.section,
+            inputs.optics_section,
+            inputs.calibration_section,
+        )
+        others = forms.row(self.deep_button, self.whole_button)
+        self.pages = QTabWidget()
+        self.pages.setTabBar(bar := QTabBar())
+        self.pages.setDocumentMode(True)
+        bar.setExpanding(True)
+        bar.setDrawBase(False)
+        self.pages.addTab(Scroller(self.sources.box, others, self._sections), "Setup")
+        self.pages.addTab(self.page.box.native, "Over time")
+        method = forms.row(self.method.method, self.run_button, label="Method")
+        method.tooltip = self.method.method.tooltip
+        method.native.layout().setStretch(0, 1)
+        side_jobs = self.moments.runner, self.moments.mender, self.page.exporter
+        self.lay_out(forms.Form(method, self.fuse), self.runner, self.pages, *side_jobs)
+
+    def _after_insertion(self, event: Any) -> None:
+        """A recording that was just opened is what the analyst wants to work on."""
+        name_after_run(self.viewer, event.value)
+        if opened_as(layer := event.value):
+            bring_to_front(self.viewer, study_of(layer))
+            self.sources.layer.reset_choices()
+            self.sources.shots_per_mosaic.value = 1
+            self.sources.layer.value, self.sources.kind.value = layer, LAYER
+            self.sources.follow()
+            self.pages.setCurrentIndex(0)
+            self.bench.painter.later("view", self.viewer.reset_view)
+
+    def _start_afresh(self) -> None:
+        """A dark frame or an edit that is left over from another recording would spoil this one."""
+        source = self.sources.source
+        known = study_of(source.layer) if source else None
+        # Until a file is read, its Setup has nothing but the optics to hold.
+        first = known.acquisition if known else Acquisition(np.zeros((1, 1, 1)))
+        self.bench.study = Study(first, name=source.name) if source else None
+        self.inputs.show_values({})
         self._follow()
 
     def _follow(self) -> None:
-        source = self.source.value
-        path = None if source == WATCH and self.path and not self.path.is_dir() else self.path
-        self._source_form.show_row(self.layer, source == LAYER)
-        self._where.native.setVisible(source != LAYER)
-        self.file_button.native.setVisible(source == FILE)
-        self.path_text.value = str(path or "Nothing is chosen yet.")
-        self.hint.value = (
-            "Each new file is one mosaic. If each is one shot, give the shots per mosaic."
-            if source == WATCH
-            else "A long stack is cut into mosaics, which share one calibration."
-        )
-        self.run_button.text = "Start watching" if source == WATCH else "Restore recording"
-        ready = (self.layer.value if source == LAYER else path) is not None
-        self.run_button.enabled = ready and not self.runner.busy
+        source, watching, busy = self.sources.source, self.sources.watching, self.runner.busy
+        self.run_button.text = "Watch" if watching else "Restore"
+        self.run_button.enabled = source is not None and not busy
+        self.deep_button.enabled = self.run_button.enabled and not watching
+        self.whole_button.native.setVisible(bool(source and opened_as(source.layer)))
+        self.sources.box.enabled = not busy
+        self._sections.enabled = source is not None
+        self.optics.refresh()
+        self.inputs.show_found(self.bench.study)
+        self.moments.mend(running=busy)
+        self.page.refresh(follow=busy and watching, busy=busy)
 
-        view = self.view
-        self._playback.native.setVisible(view is not None and len(view.movie) > 0)
-        self.export_button.enabled = view is not None and view.layer is not None
-        self.player.load(view if view and view.shown else None)
-        if view:
-            self._describe(view.movie)
+    def _optics(self) -> dict[str, Any]:
+        first = self.bench.study.acquisition if self.bench.study else None
+        return {name: value for name in OPTICS if (value := getattr(first, name, None)) is not None}
 
-    def _describe(self, movie: Movie) -> None:
-        from napari_mosaic.batch.summary import doubts_by_mosaic
-
-        self.doubts.value = "\n".join(doubts_by_mosaic(dict(movie.doubts)))
-        self.doubts.native.setVisible(bool(movie.doubts))
-        errors = dict(movie.errors)
-        restored = len(movie) - len(errors)
-        notes = [*(movie.first.notes if movie.first else ()), *movie.news[-_ERRORS_SHOWN:]]
-        self.summary.value = "\n".join([f"Mosaics restored: {restored:,}.", *notes])
-        latest = [f"Frame {t}: {error}" for t, error in list(errors.items())[-_ERRORS_SHOWN:]]
-        self.failures.value = "\n".join([f"Failed, and shown in purple: {len(errors):,}.", *latest])
-        self.failures.native.setVisible(bool(errors))
-
-    def _run(self, array: str | None = None) -> None:
-        source, path = self.source.value, self.path or Path()
-        layer = self.layer.value if source == LAYER else None
-        count = int(self.shots_per_mosaic.value) if self.shots_per_mosaic.value > 1 else None
-        settings, movie = Settings(self.method.value), Movie()
-        view = MovieLayer(self.viewer, movie, layer)
-        watching = source == WATCH
-
-        def work(meter: Meter) -> list[AmbiguousArray]:
-            from napari_mosaic.io.recording import read_recording
-            from napari_mosaic.plugin.recordings import recording_of
-
-            try:
-                if watching:
-                    _watch(path, count, array, settings, movie, meter)
-                    return []
-                recording = (
-                    recording_of(layer, count, array)
-                    if layer
-                    else read_recording(path, count, array)
-                )
-            except AmbiguousArray as error:
-                # In a list: superqt takes an exception that is returned for one that is raised.
-                return [error]
-            _restore(recording, settings, movie, meter)
-            return []
-
-        def refresh() -> None:
-            # The last movie stays until there is a new one to show.
-            if self.view is not view and (movie.first or (watching and len(movie))):
-                old, self.view = self.view, view
-                if old:
-                    old.remove()
-            view.refresh(follow=watching and not self.player.playing)
-            self._follow()
-
-        def done(ambiguity: list[AmbiguousArray]) -> None:
-            if ambiguity and (answer := ask_array(ambiguity[0], (layer or path).name)):
-                self._run(answer)
-
-        self.runner.cancel_button.text = "Stop" if watching else "Cancel"
-        message = "Watching for new mosaics…" if watching else "Restoring…"
-        self.runner.start_metered(work, message, done, refresh)
+    def _follow_optics(self) -> None:
+        if self.view and self.bench.study is self._restored and (study := self.bench.study):
+            self.view.annotate(**{name: getattr(study.acquisition, name) for name in OPTICS})
         self._follow()
 
-    def _export(self) -> None:
-        path = dialogs.ask_save_path("Export the movie", "restored.tif", "TIFF (*.tif *.tiff)")
-        if path is None or self.view is None:
+    def _to_front(self) -> None:
+        source = self.sources.source
+        if self.view and self.view.shown and self.bench.study is self._restored:
+            self.view.to_front()
+        elif source and opened_as(source.layer):
+            bring_to_front(self.viewer, study_of(source.layer))
+
+    def _table_applier(self) -> Callable[[Acquisition, Path, dict[str, str]], Acquisition]:
+        source, watching = self.sources.source, self.sources.watching
+
+        def apply(_: Acquisition, table: Path, columns: dict[str, str]) -> Acquisition:
+            if source is None or watching:
+                raise MosaicError("The table is tried on each mosaic as it comes")
+            return source.read(table, columns).first
+
+        return apply
+
+    def _start(self, run: Callable[[Source, Recipe], None], array: str | None = None) -> None:
+        source, study = self.sources.source, self.bench.study
+        if source is None or study is None:
             return
-        work = partial(_write, path, self.view.movie, list(self.viewer.layers))
-        self.exporter.start_metered(
-            work,
-            "Saving…",
-            lambda count: self.exporter.say(f"Saved {count:,} frames to {path.name}."),
-        )
+        try:
+            settings, recipe = self.method.settings(), self.inputs.recipe(study)
+        except MosaicError as error:
+            self.runner.fail(error)
+            return
+        if study is not self._restored or source.length != self._length:
+            self.moments.forget()
+        self._restored, self._length = study, source.length
+        recipe = replace(recipe, settings=settings, annotations=tuple(self._optics().items()))
+        self._again = partial(self._start, run)
+        run(replace(source, array=array), replace(recipe, fuse=int(self.fuse.value)))
+        self._follow()
 
+    def _work(
+        self, work: Callable[[Meter], Any], message: str, name: str, *callbacks: Callable[..., Any]
+    ) -> None:
+        """Run a job, again with the answer if a file leaves open which array is meant."""
+        on_done, on_tick = callbacks
 
-def _is_recording(layer: Layer) -> bool:
-    if study_of(layer):
-        return holds_shots(layer)
-    return is_picture(layer) and layer.ndim >= 3 and not layer.rgb
+        def attempt(meter: Meter) -> list[Any]:
+            # In a list: superqt takes an exception that is returned for one that is raised.
+            try:
+                return [work(meter)]
+            except AmbiguousArray as error:
+                return [error]
 
+        def done(outcome: list[Any]) -> None:
+            if not isinstance(outcome[0], AmbiguousArray):
+                on_done(outcome[0])
+            elif answer := ask_array(outcome[0], name):
+                self._again(answer)
 
-def _restore(recording: "Recording", settings: Settings, movie: Movie, meter: Meter) -> None:
-    from napari_mosaic.batch.stream import restore_recording
+        self.runner.cancel_button.text = "Stop" if self.sources.watching else "Cancel"
+        self.runner.start_metered(attempt, message, done, on_tick)
 
-    _collect(restore_recording(recording, settings), len(recording), movie, meter)
-    if movie.first is None:
-        raise MosaicError(f"No mosaic could be restored. {movie.errors[0]}")
+    def _run(self, source: Source, recipe: Recipe) -> None:
+        watching, marks, study = self.sources.watching, self.moments.marks, self.bench.study
+        edits, takes, news = self.moments.edits, list["Take"](), list[str]()
 
+        def work(meter: Meter) -> None:
+            from napari_mosaic.batch.movie import Movie
+            from napari_mosaic.batch.take import Take
 
-def _watch(
-    folder: Path,
-    count: int | None,
-    array: str | None,
-    settings: Settings,
-    movie: Movie,
-    meter: Meter,
-) -> None:
-    from napari_mosaic.batch.watch import check_unambiguous, watch
+            instrument = recipe.load()
+            instrument.given.update({"marks": marks} if marks else {})
+            window = (Window.behind if watching else Window.around)(recipe.fuse)
+            takes.append(
+                take := Take(Movie(drift=True), recipe.settings, instrument, window, edits)
+            )
+            take.movie.inputs.update(recipe.files)
+            (partial(fill_from_folder, tell=news.append) if watching else fill)(
+                take, source, recipe, meter
+            )
 
-    check_unambiguous(folder, array)
-    mosaics = watch(
-        folder,
-        settings,
-        shots_per_mosaic=count,
-        array=array,
-        stop=meter.stop,
-        tell=movie.news.append,
-    )
-    # A watch may last for hours, and must not keep Qt's few workers from other jobs.
-    pool = QThreadPool.globalInstance()
-    assert pool
-    pool.releaseThread()
-    try:
-        _collect(mosaics, 0, movie, meter)
-    finally:
-        pool.reserveThread()
+        def tick() -> None:
+            movie = takes[0].movie if takes else None
+            # The last movie stays until there is a new one to show.
+            if movie and self.moments.take is not takes[0] and (movie.first or watching):
+                self.moments.follow(takes[0])
+                self.page.load(MovieLayer(self.viewer, movie, source.name, source.layer), news)
+                self.pages.setCurrentIndex(1)
+            if study and movie and movie.first and study.result is not movie.first_result:
+                study.opened = study.acquisition = movie.first
+                study.result = movie.first_result
+            self._follow()
 
+        message = "Watching for new mosaics…" if watching else "Restoring…"
+        self._work(work, message, source.name, lambda _: self.page.say_outcome(self.runner), tick)
 
-def _collect(
-    mosaics: Generator["RestoredMosaic", None, None], total: int, movie: Movie, meter: Meter
-) -> None:
-    from napari_mosaic.io.reading import input_files
+    def _run_deep(self, source: Source, recipe: Recipe) -> None:
+        edits = self.moments.edits.copy()
 
-    with closing(mosaics):
-        for mosaic in mosaics:
-            meter.report(len(movie), total)
-            movie.append(mosaic)
-            if mosaic.acquisition and (not total or not movie.inputs):
-                movie.inputs.update(input_files(mosaic.acquisition))
+        def work(meter: Meter) -> Any:
+            from napari_mosaic.batch.deep import restore_deep
 
+            recording, bench = source.read(recipe.table, dict(recipe.columns)), recipe.load()
+            options: dict[str, Any] = {
+                "equip": bench.equip,
+                "edits": edits,
+                "progress": meter.report,
+            }
+            return restore_deep(recording, recipe.settings, bench.calibration, **options)
 
-def _write(path: Path, movie: Movie, layers: list[Layer], meter: Meter) -> int:
-    from napari_mosaic.io.estimates import write_estimate
+        def show(deep: Any) -> None:
+            name = f"{source.name}, deep image"
+            study = show_acquisition(self.viewer, deep.acquisition, deep.result, name=name)
+            study.input_files = recipe.files
+            bring_to_front(self.viewer, study)
 
-    assert movie.first
-    inputs = [*movie.inputs.copy(), *opened_files(layers)]
-    count = len(movie)
+        self._work(work, "Registering the mosaics…", source.name, show, self._follow)
 
-    def frames() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for index in range(count):
-            meter.report(index, count)
-            yield movie.frame(index), ~np.isnan(movie.frame(index, mark_unlit=True))
+    def _inspect(self, index: int) -> None:
+        study = self._restored
+        inputs = study.inputs if study else {}
+        files = {name: path for name, path in inputs.get("files", {}).items() if name not in _HELD}
+        own = {"overrides": inputs.get("overrides", {}), "files": files}
+        first = self.view.movie.first if self.view else None
+        optics = {name: getattr(first, name) for name in OPTICS} if first else {}
+        self.moments.inspect(index, study.name if study else "", own, optics)
 
-    write_estimate(path, frames(), (count, *movie.first.shape), movie.first, inputs)
-    return count
+    def _measure(self) -> None:
+        if self.moments.marks and self.bench.study is self._restored:
+            self.restore()
+        else:
+            self.runner.say(
+                "First click a plot to open a mosaic, and draw marks on it in the Measure tab.",
+                "hint",
+            )
+
+    def _open_whole(self) -> None:
+        source = self.sources.source
+        if source and (opened := opened_as(source.layer)):
+            from napari_mosaic.io.reading import read
+
+            work = partial(read, list(opened.paths), opened.array)
+            show = partial(show_acquisition, self.viewer)
+            self.runner.start(work, "Opening…", show, on_end=self._follow)

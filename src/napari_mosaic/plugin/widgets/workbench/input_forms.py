@@ -1,6 +1,6 @@
 """What the analyst knows about the bench: table, dark frame, flat field, blur and calibration."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -122,12 +122,14 @@ class InputForms:
             held = study and getattr(study.opened, name, None) is not None
             field.path.native.setPlaceholderText("the acquisition's own" if held else "none")
 
-    def inputs(self, study: Study) -> Inputs:
-        """Read the form now; the function returned reads its files, off the UI thread."""
+    def recipe(self, study: Study) -> Recipe:
+        """What the form says now. The study keeps it, and will not let its files be replaced."""
         study.inputs = values = self.values()
         files = {name: Path(path) for name, path in values["files"].items()}
-        table = Path(values["table"]) if "table" in values else None
         recipe = Recipe(
+            table=Path(values["table"]) if "table" in values else None,
+            columns=tuple(values.get("columns", {}).items()),
+            unblurred=values["blur"] == "none",
             dark=files.get("dark"),
             flat=files.get("flat"),
             calibration_file=files.get("reuse"),
@@ -135,13 +137,18 @@ class InputForms:
             overrides=tuple(values["overrides"].items()),
             **self._blur(study, files.get("psf")),
         )
-        study.input_files = tuple({*study.input_files, *recipe.files, *filter(None, [table])})
+        study.input_files = tuple({*study.input_files, *recipe.files})
+        return recipe
+
+    def inputs(self, study: Study) -> Inputs:
+        """Read the form now; the function returned reads its files, off the UI thread."""
+        recipe = self.recipe(study)
 
         def prepare() -> tuple[Acquisition, Calibration | None]:
             from napari_mosaic.io.table_fields import with_table
 
-            opened = with_table(study.opened, table, values["columns"]) if table else study.opened
-            opened = replace(opened, psf=None) if values["blur"] == "none" else opened
+            opened, table = study.opened, recipe.table
+            opened = with_table(opened, table, dict(recipe.columns)) if table else opened
             instrument = recipe.load()
             return instrument.equip(opened), instrument.calibration
 

@@ -1,5 +1,6 @@
 """Choosing an acquisition's shot table, and saying what its columns hold."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -37,12 +38,16 @@ _MEANINGS = {
 _AS_READ = "as read"
 _MOST_COLUMNS = 40
 
+Applier = Callable[[Acquisition, Path, dict[str, str]], Acquisition]
+
 
 class TableForm:
     """The table is tried at once, to say what it gives, and is used by the next restoration."""
 
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
+        # Called on the UI thread. A recording has its own way, as its table may be longer.
+        self.applier: Callable[[], Applier] = lambda: _applied
         self.file = FileField(
             "Table",
             "A row per shot, with its position, its energy or its file",
@@ -88,10 +93,10 @@ class TableForm:
         study, typed, mapping = self.bench.study, self.file.value, dict(self._mapping)
         if not self.section.toggle.isChecked():
             return
-        opened = study.opened if study else None
+        opened, apply = study.opened if study else None, self.applier()
 
         def work() -> tuple[Path | None, dict[str, str], str | MosaicError]:
-            from napari_mosaic.io.table_fields import table_headers, with_table
+            from napari_mosaic.io.table_fields import table_headers
 
             path = Path(typed) if typed else _table_near(opened) if opened else None
             headers: dict[str, str] = {}
@@ -99,7 +104,7 @@ class TableForm:
                 headers = table_headers(path) if path else {}
                 if not (path and opened):
                     return path, headers, "None is needed: the domes are found from the shots."
-                given = ", ".join(given_with(with_table(opened, path, mapping))) or "nothing"
+                given = ", ".join(given_with(apply(opened, path, mapping))) or "nothing"
             except MosaicError as error:
                 return path, headers, error
             return path, headers, f"Given with this table: {given}. Restore then uses it."
@@ -136,6 +141,12 @@ class TableForm:
         self._form = forms.Form(*self.columns.values())
         self._holder.native.layout().addWidget(self._form.native)
         self._form.native.show()
+
+
+def _applied(acquisition: Acquisition, table: Path, columns: dict[str, str]) -> Acquisition:
+    from napari_mosaic.io.table_fields import with_table
+
+    return with_table(acquisition, table, columns)
 
 
 def _table_near(acquisition: Acquisition) -> Path | None:
