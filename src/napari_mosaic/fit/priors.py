@@ -168,6 +168,8 @@ class Plan:
             spread, evidence = likely_spread(measured, errors, usual)
             # Under a tight prior, what one step leaves undone looks like a wide spread.
             spreads[which] = min(spread, max(4 * spreads[which], usual / 4))
+            # Only some of the domes may have been given a `posterior`.
+            evidence *= used.sum() / max(np.isfinite(posterior[used, 0]).sum(), 1)
             if which == GAIN and not Score(evidence, 1).significant:
                 spreads[GAIN], learning[GAIN] = 0, False
         return replace(self, spreads=spreads, learning=learning)

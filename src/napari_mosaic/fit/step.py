@@ -89,7 +89,7 @@ def _with_domes(fit: Fit, move: np.ndarray) -> Fit:
     theta = np.maximum(theta + move, [-np.inf, -np.inf, SMALLEST_RADIUS, 0])
     plan = fit.plan.corrected(theta, used)
     if plan.learning.any():
-        plan = plan.learned(theta, fit.variances(_SHOTS_FOR_SPREADS), used)
+        plan = plan.learned(theta, fit.variances(max(_SHOTS_FOR_SPREADS, len(used) // 12)), used)
     if not plan.spreads[GAIN]:
         ordinary = used & (plan.exceptions[:, 3] == 0)
         theta[ordinary, 3] = plan.nominal[ordinary, 3]

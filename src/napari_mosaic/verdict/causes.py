@@ -44,10 +44,9 @@ def cause_of_misfit(fit: Fit, plain: Linearised) -> str:
     cells, residual = fit.cells, plain.residual
     squares = residual**2 - plain.freedom
     excess = float(squares.sum(dtype=float)) + 1e-9
-    by_shot = squares.sum(1, dtype=float) / (np.einsum("kn,kn->k", plain.signal**2, plain.free) + 1)
-    first, last = np.searchsorted(
-        np.maximum(by_shot, 0).cumsum() / np.maximum(by_shot, 0).sum(), [0.1, 0.9]
-    )
+    by_shot = np.maximum(squares.sum(1, dtype=float), 0) + 1e-9
+    first, last = np.searchsorted(by_shot.cumsum() / by_shot.sum(), [0.1, 0.9])
+    power = np.einsum("kn,kn->k", plain.signal**2, plain.free) + 1
     dark = plain.light < 0.05
     lines = [
         (x[:, :, 2:] * x[:, :, :-2]).sum(dtype=float)
@@ -60,7 +59,7 @@ def cause_of_misfit(fit: Fit, plain: Linearised) -> str:
         _ALONG_ROWS: abs(lines[0] - lines[1]) / excess,
         _IN_THE_DARK: float(squares[dark].sum(dtype=float)) / excess,
         _ALONG_EDGES: _share_along(squares, edges, plain.signal**2 * plain.free) - 0.5,
-        _FOR_A_WHILE.format(first, last): 0.6 - (last - first + 1) / len(by_shot),
+        _FOR_A_WHILE.format(first, last): 0.6 - power[first : last + 1].sum() / power.sum(),
     }
     cause = max(shares, key=shares.__getitem__)
     return cause if shares[cause] > _NAMED else _SPECKLE

@@ -64,9 +64,9 @@ def along_edges(evidence: Evidence) -> Doubts:
     error = (
         blur * law.sigma * (float(np.average(slopes, weights=linear.light**2 + TINY)) / 2) ** 0.5
     )
-    if (
-        excess > NOTABLE * expected + threshold(1) * (2 * expected) ** 0.5
-        and error > evidence.tolerable
+    # Beside coarse speckle, which also roughens the image, only a larger error is one of its own.
+    if excess > NOTABLE * expected + threshold(1) * (2 * expected) ** 0.5 and error > max(
+        evidence.tolerable, fit.misfit * linear.level
     ):
         yield (
             "Overlapping shots differ along the scene's edges, "

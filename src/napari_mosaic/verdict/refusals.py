@@ -37,9 +37,10 @@ def check(fit: Fit) -> None:
             "the thumbnails show other parts of the scene than their neighbours do. Check that the "
             "top and left in the shot table are in the frames' order, and are not swapped"
         )
-    if acquisition.origins is None and _piled_up(fit):
+    crowded = np.prod(acquisition.shape) < np.count_nonzero(fit.model.domes.gains) * radius**2
+    if acquisition.origins is None and crowded and _misplaced(fit):
         raise acquisition.refusal(
-            "the spot is at the same place in many frames, which show different things. If these "
+            "the spot is near the same place in all frames, which show different things. If these "
             "frames are thumbnails, they need top and left in the shot table"
         )
     if fit.misfit > MOST_MISFIT:
@@ -49,13 +50,6 @@ def check(fit: Fit) -> None:
         raise acquisition.refusal(
             f"the shots disagree by {fit.misfit:.0%} of their signal where they overlap. {advice}"
         )
-
-
-def _piled_up(fit: Fit) -> bool:
-    """Whether shots that disagree share one place, as thumbnails do if taken for whole frames."""
-    centers = fit.task.geometry.centers[fit.used & (fit.plan.nominal[:, 3] > 0)]
-    away = np.linalg.norm(centers - np.median(centers, axis=0), axis=1)
-    return fit.misfit > MOST_MISFIT / 10 and np.mean(away < fit.radius / 2) > 1 / 3
 
 
 def _misplaced(fit: Fit) -> bool:

@@ -11,6 +11,8 @@ from napari_mosaic.model.calibration import Calibration
 
 class Jitter(Term):
     name = "jitter"
+    # Radii imitate most of it, so it shades the image far more than it shows in χ².
+    local = True
 
     def expect(self, fit: Fit, other: Calibration) -> Fit:
         return self.improve(fit) if other.sigma_gain and fit.task.held.sigma_gain is None else fit

@@ -207,7 +207,9 @@ def _path_unknowns(
     layout = _layout(fit)[fit.used]
     by_shake = spread**2 / (np.square(layout - layout.mean(0)).sum((0, 1)) + 1e-9)
     chance = path**2 < threshold(1) ** 2 * (np.diag(inverse) * dispersion + by_shake)
-    chance[_DRIFT] = chance[_DRIFT].all() and not fit.slope_blur
+    chance[_DRIFT] &= not fit.slope_blur
+    chance |= _within_bias(system, path**2 * np.diag(hessian))
+    chance[_DRIFT] = chance[_DRIFT].all()
     chance[_BEND] |= bool(fit.slope_blur)
     return normal.Shared(
         lambda change: (change.astype(np.float32) @ columns).reshape(shape),
@@ -219,6 +221,14 @@ def _path_unknowns(
 
 def _information(system: normal.System) -> np.ndarray:
     return np.einsum("kaa->ka", system.blocks) + 1e-9
+
+
+def _within_bias(system: normal.System, chi2: np.ndarray) -> np.ndarray:
+    """Whether a path that explains `chi2` moves neighbours against each other by next to nothing.
+
+    In a long scan, the least bias between neighbours would add up to a large drift.
+    """
+    return chi2 < (2 * _FINEST) ** 2 * _information(system).sum() / 2
 
 
 def zoom(fit: Fit) -> float:
@@ -234,7 +244,8 @@ def zoom(fit: Fit) -> float:
     inverse = np.linalg.pinv(kept @ kept.T)
     size = float((inverse @ (kept @ left.ravel()))[-1])
     by_shake = track.spread**2 / (times @ times / 3)
-    return size * (size**2 > threshold(1) ** 2 * (inverse[-1, -1] + by_shake))
+    sure = size**2 > threshold(1) ** 2 * (inverse[-1, -1] + by_shake)
+    return size * (sure and not _within_bias(system, size**2 / inverse[-1, -1]))
 
 
 def _shake_variances(

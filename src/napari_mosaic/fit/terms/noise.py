@@ -119,7 +119,12 @@ def final_law(fit: Fit) -> NoiseLaw:
         taken = min(3 * (grain.correlation / fit.radius) ** 2, own / 2)
         alike.append(((own * pair) ** 0.5 - own - taken) / (own - taken))
     grain = grains[int(np.argmin(np.abs(np.subtract(alike, shared / contrast))))]
-    speckle = law.speckle or size * (contrast / grain.crowding(size)) ** 0.5
+    speckle = size * (contrast / grain.crowding(size)) ** 0.5
+    if law.speckle and grain.correlation > 1 and (law.photon or speckle < 0.8 * law.speckle):
+        # Coarse grains tell speckle from photon noise better than the growth of the variance does.
+        rest = law.photon + (law.speckle**2 - speckle**2) * linear.level
+        law = replace(law, photon=max(rest, 0), speckle=speckle if rest > 0 else law.speckle)
+    speckle = law.speckle or speckle
     times = float(np.clip(contrast * (size / speckle) ** 2, 1, _MOST_GRAIN))
     return replace(
         law, speckle=speckle, grain=times, area=max(4 * np.pi * grain.correlation**2, times)

@@ -14,6 +14,7 @@ from napari_mosaic.fit.state import Fit
 from napari_mosaic.fit.terms.noise import Noise
 from napari_mosaic.fit.terms.term import Term
 from napari_mosaic.model.beam import Domes
+from napari_mosaic.model.pyramid import block_sums
 from napari_mosaic.model.ranks import quantile
 
 # The light is known to this share of its peak, which on a glint is many σ.
@@ -87,7 +88,10 @@ def _surprises(fit: Fit) -> tuple[np.ndarray, float]:
     # Speckle and few photons both have a long bright tail.
     tail = np.float32(fit.misfit**2) * np.abs(linear.signal)
     tail += np.float32(law.photon / (3 * fit.cell_size**2)) * linear.root
-    variance = free * (1 + np.square(np.float32(LIGHT_ERROR) * linear.response))
+    # A glint that saturates has little weight in its cell, but shows every error of the wings.
+    plain = block_sums(fit.residuals.pilot, fit.cell_size) / np.float32(fit.cell_size**2)
+    response = np.maximum(linear.response, linear.root * fit.cells.at(plain))
+    variance = free * (1 + np.square(np.float32(LIGHT_ERROR) * response))
     surprises = linear.residual**2 / (variance + tail * np.abs(linear.residual))
     for k in fit.task.settings.include:
         # The neighbours of a shot that the user keeps whole are not to blame for its fault.

@@ -40,7 +40,7 @@ class Term:
         The terms that can imitate it, or that it would blind. If one of them is wanted too, this
         one waits.
     local
-        Whether it spoils small spots of the image, so that it matters however large the field is.
+        Whether it spoils single spots of the image, so that it matters however large the field is.
     """
 
     name = ""
