@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from napari_mosaic.calibration.levels import Levels, block_means, signal
+from napari_mosaic.calibration.levels import Levels, signal
 from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.compiled import finite_kernel
 from napari_mosaic.model.cores import in_parts
 
 # With fewer full frames, a pixel is not dark often enough to show its own background.
@@ -22,8 +23,8 @@ def binned(
 
     def read(first: int, last: int) -> None:
         for k, (top, left) in enumerate(skipped[first:last].tolist(), first):
-            blocks = block_means(_despiked(acquisition, k, levels)[top:, left:], size)
-            cells[k, : blocks.shape[0], : blocks.shape[1]] = blocks * (size / levels.sigma)
+            frame = signal(acquisition, k, levels)
+            _bin_despiked(frame, top, left, size, np.float32(levels.sigma), cells[k])
 
     pixels = rows * cols * size**2
     in_parts(
@@ -55,14 +56,25 @@ def binned(
     return cells, corners
 
 
-def _despiked(acquisition: Acquisition, k: int, levels: Levels) -> np.ndarray:
-    """Frame k's signal, with no pixel far above both of its neighbours in the row."""
-    frame = signal(acquisition, k, levels)
-    flat = frame.reshape(-1)
-    ceiling = np.maximum(flat[:-2], flat[2:])
-    ceiling += np.float32(5 * levels.sigma)
-    np.minimum(flat[1:-1], ceiling, out=flat[1:-1])
-    return frame
+@finite_kernel
+def _bin_despiked(
+    frame: np.ndarray, top: int, left: int, size: int, sigma: float, cells: np.ndarray
+) -> None:
+    """Fill the whole cells from (top, left) on, with no pixel far above both of its neighbours."""
+    height, width = frame.shape
+    strip, leeway, one = np.empty(width, np.float32), np.float32(5 * sigma), np.uint64(1)
+    for row in range((height - top) // size):
+        strip[:] = 0
+        for i in range(np.uint64(top + row * size), np.uint64(top + (row + 1) * size)):
+            strip[0] += min(frame[i, 0], frame[i, 1] + leeway)
+            strip[-1] += min(frame[i, -1], frame[i, -2] + leeway)
+            for j in range(one, np.uint64(width - 1)):
+                strip[j] += min(frame[i, j], max(frame[i, j - one], frame[i, j + one]) + leeway)
+        for col in range((width - left) // size):
+            total = np.float32(0)
+            for j in range(np.uint64(left + col * size), np.uint64(left + (col + 1) * size)):
+                total += strip[j]
+            cells[row, col] = total / (size * sigma)
 
 
 def _lower_quartile(cells: np.ndarray, axis: int) -> np.ndarray:

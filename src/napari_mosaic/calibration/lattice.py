@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage, spatial
 
+from napari_mosaic.model.ranks import median
+
 _FEWEST_SPOTS = 9
 _LARGEST_SPECTRUM = 2048
 
@@ -28,10 +30,10 @@ def fit_affine(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The (3, 2) map with `[sources, 1] @ map ≈ targets`, unmoved by a few wild pairs."""
     design = np.column_stack([sources, np.ones(len(sources))])
     weights = np.ones((len(sources), 1))
-    for _ in range(8):
+    for _ in range(5):
         affine = np.linalg.lstsq(design * weights, targets * weights, rcond=None)[0]
         misses = np.linalg.norm(design @ affine - targets, axis=1)
-        weights = 1 / (1 + (misses[:, None] / (3 * np.median(misses) + 1e-9)) ** 2)
+        weights = 1 / (1 + (misses[:, None] / (3 * median(misses) + 1e-9)) ** 2)
     return affine
 
 
@@ -43,7 +45,7 @@ def find_lattice(points: np.ndarray) -> Lattice | None:
     phases = np.angle(np.exp(2j * np.pi * points @ waves).sum(0)) / (2 * np.pi)
     basis = np.linalg.inv(waves)
     lattice = Lattice(phases @ basis, basis)
-    for _ in range(3):
+    for _ in range(2):
         affine = fit_affine(np.rint(lattice.index(points)), points)
         if abs(np.linalg.det(affine[:2])) < 0.5 * abs(np.linalg.det(basis)):
             return None

@@ -66,12 +66,14 @@ def less_offset(counts: np.ndarray, offset: float, out: np.ndarray) -> np.ndarra
 def signal(acquisition: Acquisition, k: int, levels: Levels) -> np.ndarray:
     """Frame k as floats, less the offset and any dark frame; 0 where it has no value."""
     frame = np.empty(acquisition.frame_shape, np.float32)
-    less_offset(acquisition.frame(k), levels.offset, frame)
+    less_offset(stored := acquisition.frame(k), levels.offset, frame)
     if acquisition.dark is not None:
         inside, field = acquisition.overlap(k)
         frame[inside] -= acquisition.dark[field]
-    frame[*levels.markers.T] = 0
-    if not np.isfinite(frame.max() - frame.min()):
+    if len(levels.markers):
+        frame[*levels.markers.T] = 0
+    whole_counts = stored.dtype.kind != "f" and acquisition.dark is None
+    if not (whole_counts or np.isfinite(np.vdot(frame, frame))):
         frame[~np.isfinite(frame)] = 0
     return frame
 
@@ -122,6 +124,8 @@ def _varied(acquisition: Acquisition, k: int) -> np.ndarray | None:
     if acquisition.dark is not None:
         inside, field = acquisition.overlap(k)
         frame[inside] -= acquisition.dark[field]
+    if np.isfinite(span := np.ptp(frame)):
+        return frame if span else None
     frame[np.isinf(frame)] = np.nan
     varies = np.fmax.reduce(frame, None) > np.fmin.reduce(frame, None)
     return frame if varies and np.isfinite(frame[:, 1:] + frame[:, :-1]).mean() > 0.25 else None

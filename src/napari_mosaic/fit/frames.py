@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_mosaic.calibration.levels import less_offset
 from napari_mosaic.fit.state import Fit
-from napari_mosaic.model.forward import Model, Window, laser_return, unlit_counts
+from napari_mosaic.model.forward import Model, Window, laser_return, unlit_counts, window_at
 
 # The light is trusted to about this share, so a sample's weight falls as its signal rises.
 _LIGHT_ERROR = 0.15
@@ -51,17 +51,25 @@ def frames(fit: Fit, model: Model, shots: np.ndarray | None = None) -> Iterator[
             counts[np.isinf(counts)] = np.nan
         counts[*fit.task.levels.markers.T] = np.nan
         counts = counts[inside]
-        counts -= unlit_counts(model, k, window).astype(np.float32)
+        counts -= unlit_counts(model, k, window).astype(np.float32, copy=False)
         yield Frame(k, window, counts)
 
 
 def dark_part(fit: Fit, frame: Frame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A frame less the laser's light, weights that favour where that is faint, and that light."""
     model = replace(fit.model, sensor=replace(fit.model.sensor, response=None, psf=None))
-    signal = laser_return(model, fit.residuals.pilot, frame.k, frame.window)
-    doubt = signal * np.float32(1 / (_LIGHT_ERROR * fit.linear.level))
-    weight = np.square(1 / (1 + doubt * doubt))
-    residual = frame.counts - signal
+    # A little beyond its window, a shot has no light to speak of.
+    corner, sides = fit.in_camera.boxes[frame.k].reshape(2, 2)
+    origin = np.array([span.start for span in frame.window])
+    first = np.maximum(corner - sides // 8 - origin, 0)
+    last = np.maximum(np.minimum(corner + sides + sides // 8 - origin, frame.counts.shape), first)
+    lit, signal = window_at(first, last - first), np.zeros_like(frame.counts)
+    signal[lit] = laser_return(
+        model, fit.residuals.pilot, frame.k, window_at(origin + first, last - first)
+    )
+    doubt = signal[lit] * np.float32(1 / (_LIGHT_ERROR * fit.linear.level))
+    weight, residual = np.ones_like(signal), frame.counts - signal
+    weight[lit] = np.square(1 / (1 + doubt * doubt))
     missing = np.isnan(residual)
     weight[missing] = residual[missing] = 0
     return residual, weight, signal

@@ -29,6 +29,7 @@ def rounds(fit: Fit) -> Iterator[Fit]:
     joined, to_review = set(fit.terms), list[Term]()
     gains: list[float] = []
     at_rest = settled = failed = False
+    promised = np.inf
     for count in range(_MOST_ROUNDS):
         if at_rest and not settled:
             # A fit that fails to settle twice running will not, and would only invent effects.
@@ -50,14 +51,18 @@ def rounds(fit: Fit) -> Iterator[Fit]:
         # Steps that have stopped shrinking are overshooting, or lack an effect.
         stuck = len(gains) > 1 and gains[-1] > _SHRINKING * gains[-2]
         stepped, gain = (fit, 0.0) if at_rest else step(fit, 0.5 if stuck else 1)
-        term, evidence = best_term(fit, tried) if at_rest or fit.thorough else (None, 0.0)
+        # No test is worth its time just after the misfit has gone, nor while the effect that was
+        # the strongest a moment ago is explaining all that it promised.
+        busy = gain > promised or (len(gains) == 1 and not fit.misfit)
+        testing, promised = at_rest or (fit.thorough and not busy), np.inf
+        term, evidence = best_term(fit, tried) if testing else (None, 0.0)
         # A rough fit need not come to rest for an effect that explains more than its next step.
         if term is not None and (evidence > gain or (gains and 2 * gain > _SHRINKING * gains[-1])):
             if term.name not in joined:
                 joined.add(term.name)
                 tried, to_review = {}, [other for other in TERMS if other.name in fit.terms]
             to_review += [term] * (not at_rest and term not in to_review)
-            tried[term.name] = evidence
+            tried[term.name] = promised = evidence
             fit, gains, at_rest = term.improve(fit), [], False
             fit = fit.changed(thorough=bool(fit.misfit))
         elif at_rest:

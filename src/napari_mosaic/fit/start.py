@@ -9,7 +9,7 @@ from napari_mosaic.calibration.flat import response_of
 from napari_mosaic.calibration.geometry import Geometry
 from napari_mosaic.calibration.levels import Floor, Levels, block_means, first_look, signal
 from napari_mosaic.fit.cells import cell_size
-from napari_mosaic.fit.priors import Plan
+from napari_mosaic.fit.priors import CENTER, Plan
 from napari_mosaic.fit.significance import threshold
 from napari_mosaic.fit.state import Fit, Task
 from napari_mosaic.fit.step import SMALLEST_RADIUS
@@ -210,7 +210,9 @@ def _judge(fit: Fit) -> tuple[bool, bool]:
     excess /= np.einsum("kn,kn,kn->k", linear.signal, linear.signal, linear.free) + 1
     agree = median(excess[used]) < _FAIR_MISFIT
     some_light = bool(agree and strength[used].mean() > 0.5 + 3 / used.sum() ** 0.5)
-    if not (lit.any() and agree) or excess[lit].max() > 6 * _FAIR_MISFIT:
+    # Among many domes, one has wandered far.
+    farthest = threshold(len(used)) * fit.plan.spreads[CENTER] / fit.radius
+    if not (lit.any() and agree) or excess[lit].max() > 6 * _FAIR_MISFIT + farthest**2 / 2:
         return False, some_light
     # Windows that are too narrow do not overlap, so a wrong width needs a test of its own.
     rows, cols = fit.model.domes.distances(*cells.places)
@@ -220,7 +222,7 @@ def _judge(fit: Fit) -> tuple[bool, bool]:
     )
     if abs(np.log(max(median(spread / planned), 1e-9))) > 0.3:
         return False, some_light
-    dark = np.flatnonzero(used & ~lit).tolist()
+    dark = np.flatnonzero(used & ~lit & (excess > 0)).tolist()
     return not any(_lit_elsewhere(fit, k) for k in dark), some_light
 
 

@@ -8,6 +8,7 @@ from napari_mosaic.fit.terms.per_shot import PerShotTerm
 
 class FrameLevels(PerShotTerm):
     name = "levels"
+    after = ("flicker",)
 
     def plane(self, fit: Fit) -> np.ndarray:
         return fit.linear.root

@@ -274,7 +274,7 @@ def _system(fit: Fit) -> normal.System:
     height, width = cells.shape
     both = np.hstack([cells.index, cells.index + np.uint32(height * width)])
     cells = replace(cells, index=both, shape=(2 * height, width))
-    damping = (1 + np.float32(_FINEST**2) * power) ** -0.5
+    damping = 1 / np.sqrt(1 + np.float32(_FINEST**2) * power)
     slope = np.sqrt(power) * damping
     unit = slope * cells.at((cells.total(slope * slope) + TINY) ** -0.5)
     planes = np.zeros((len(slope), 2, slope.shape[1]), np.float32)

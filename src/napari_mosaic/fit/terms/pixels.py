@@ -23,8 +23,8 @@ from napari_mosaic.model.calibration import Calibration
 
 # A pattern below this share of the noise costs more to estimate than to ignore.
 _FAINTEST_PATTERN = 0.15
-# More frames add nothing to a pixel's mean.
-_ENOUGH_FRAMES = 400
+# More frames add nothing to a pixel's mean; and far fewer show that it is hot or dead.
+_FRAMES_FOR_PATTERN, _FRAMES_FOR_FAULTS = 400, 32
 # A fault is there in every frame: even the least of them shows this share of what the mean does,
 # and the mean this share of the most. A spike fails the first, and a glint the second.
 _STEADY = 0.25
@@ -112,7 +112,7 @@ def _bad_pixel_test(fit: Fit) -> Score:
 
 def with_fixed_faults(fit: Fit, patterned: bool) -> Fit:
     """The fit with the bad pixels and, if it is `patterned`, the fixed pattern measured afresh."""
-    fit = with_bad_pixels(fit, darks := _darks(fit))
+    fit = with_bad_pixels(fit, darks := _darks(fit, patterned))
     return (_with_pattern(fit, darks) if patterned else fit).with_term(Pixels.name)
 
 
@@ -120,7 +120,7 @@ def with_bad_pixels(fit: Fit, darks: Darks | None = None) -> Fit:
     """The fit with the hot, dead, stuck and missing pixels that the frames show."""
     if fit.task.held.bad_pixels is not None:
         return fit
-    mean, weight, lowest, highest, covered, variance = darks or _darks(fit)
+    mean, weight, lowest, highest, covered, variance = darks or _darks(fit, False)
     if fit.witness is not None:
         # The passive image has taken in whatever is the same in all frames.
         mean, lowest, highest = (x + fit.residuals.daylight for x in (mean, lowest, highest))
@@ -172,14 +172,16 @@ def _above_neighbours(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return image - (first + second) / 2, np.abs(first - second)
 
 
-def _darks(fit: Fit) -> Darks:
+def _darks(fit: Fit, patterned: bool) -> Darks:
     acquisition, model = fit.task.acquisition, found_model(fit)
     model = replace(model, background=replace(model.background, pattern=fit.task.pattern))
     sums, squares, weights = np.zeros((3, *acquisition.shape), np.float32)
     lowest, highest = np.full((2, *acquisition.shape), np.nan, np.float32)
     covered, shots = np.zeros(acquisition.shape, bool), np.flatnonzero(fit.used)
     if acquisition.origins is None:
-        shots = shots[spread_shots(len(shots), _ENOUGH_FRAMES)]
+        shots = shots[
+            spread_shots(len(shots), _FRAMES_FOR_PATTERN if patterned else _FRAMES_FOR_FAULTS)
+        ]
     for frame in frames(fit, model, shots):
         window, (residual, weight, _) = frame.window, dark_part(fit, frame)
         np.fmin(lowest[window], frame.counts, out=lowest[window])
