@@ -182,11 +182,14 @@ def _recentred(fit: Fit, beam: Beam) -> Fit:
     """The fit with this beam, whose domes have the centre and radius of its nearest Gaussian."""
     assert beam.image is not None
     places, held, theta = nodes(len(beam.image), beam.spacing), fit.task.held, fit.model.domes.theta
-    # One step of the adaptive moments, whose fixed point is the least-squares Gaussian.
-    weighted = beam.image * Beam().sample(places, places)
-    margins = np.array([weighted.sum(1), weighted.sum(0)]) / weighted.sum()
-    center = np.clip(2 * margins @ places, -0.5, 0.5) * (held.centers is None)
-    scale = float(np.clip(margins.sum(0) @ places**2, 0.7, 1.4)) ** (held.radii is None)
+    # Adaptive moments, whose fixed point is the least-squares Gaussian.
+    center, scale = np.zeros(2), 1.0
+    for _ in range(8):
+        away = (places - center[:, None]) / scale
+        weighted = beam.image * Beam().sample(*away)
+        margins = np.array([weighted.sum(1), weighted.sum(0)]) / weighted.sum()
+        center += np.clip(scale * (margins * away).sum(1), -0.1, 0.1) * (held.centers is None)
+        scale *= float(np.clip(np.vdot(margins, away**2), 0.95, 1.05)) ** (held.radii is None)
     beam = Beam(
         image=beam.picture(places + center[0], places + center[1]), spacing=beam.spacing / scale
     )
