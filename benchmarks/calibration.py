@@ -39,6 +39,13 @@ def effects() -> dict:
             "laser": nm.Laser(speckle=0.15, beam=nm.shaped_beam(1.3, 30)),
             "camera": nm.Camera(photons=200),
         },
+        "flat-topped beam": {"laser": nm.Laser(beam=nm.shaped_beam(flatness=4))},
+        "hollow beam": {"laser": nm.Laser(beam=nm.shaped_beam(hollow=0.8))},
+        "daylight at half the laser's peak": {"path": nm.ReturnPath(daylight=0.5)},
+        "the same, flickering by 15%": {"path": nm.ReturnPath(daylight=0.5, flicker=0.15)},
+        "drift of 4 px down and 12 px across": {"path": nm.ReturnPath(drift=(4, 12))},
+        "banding as large as the noise": {"camera": nm.Camera(banding=0.05)},
+        "frame-transfer smear of 0.002": {"camera": nm.Camera(smear=0.002)},
     }
 
 

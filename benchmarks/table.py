@@ -31,7 +31,10 @@ class Table:
         elif row.at_most and (base := self.seconds(case.relative_to)):
             [name] = (o.rows[0].label for o in self.outcomes if o.case.name == case.relative_to)
             ratio = row.seconds / base
-            yield f"≤ {row.at_most:g} × {name} (is {ratio:.1f})", ratio <= row.at_most
+            words = f"≤ {row.at_most:g} × {name} (is {ratio:.1f})"
+            if row.at_most < 0.5:
+                words = f"≥ {1 / row.at_most:g} × as fast as {name} (is {1 / ratio:.3g})"
+            yield words, ratio <= row.at_most
         if case.megabytes:
             yield f"≤ {case.megabytes:,.0f} MB", outcome.megabytes <= case.megabytes
 

@@ -1,10 +1,12 @@
 import dataclasses
+import shutil
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 
+import napari_mosaic as nm
 from napari_mosaic import Acquisition, Calibration, MosaicError, NoiseLaw, read, write
 from napari_mosaic.io.calibration_file import override, read_calibration
 from napari_mosaic.io.mosaic_file import VERSION, read_mosaic
@@ -171,3 +173,13 @@ def test_the_only_copy_of_a_cameras_frames_is_not_replaced(run, frames):
         write(path, other)
     write(path, Acquisition(frames, radius=2))
     assert read(path).radius == 2
+
+
+def test_the_method_is_stored_by_name_and_a_file_without_one_holds_tv(tmp_path):
+    path, run = tmp_path / "a.mosaic", nm.simulate(nm.sample_scene("camera", (64, 64)), seed=0)
+    nm.write(path, run, nm.restore(run))
+    assert read_mosaic(path).result.method == "learned"
+    shutil.copy(Path(__file__).parent / "data" / "version-1.mosaic", path)
+    with h5py.File(path, "r+") as file:
+        del file["result/settings"].attrs["method"]
+    assert read_mosaic(path).result.method == "tv"

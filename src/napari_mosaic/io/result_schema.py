@@ -3,6 +3,8 @@
 A name on the left is part of the format and never changes. docs/mosaic-format.md describes them.
 """
 
+from typing import Any
+
 from napari_mosaic.io.model_schema import BEAM
 from napari_mosaic.io.records import Schema
 from napari_mosaic.model.calibration import Calibration, NoiseLaw
@@ -48,7 +50,19 @@ FUSED = Schema(
     response="response",
     correlation="correlation",
 )
-SETTINGS = Schema(
+
+
+class _SettingsSchema(Schema[Settings]):
+    """The method is always named, since the default may change. A file without one holds `tv`."""
+
+    def dump(self, record: Settings) -> Any:
+        return super().dump(record.changed(method=record.method_name))
+
+    def build(self, values: Any, **given: Any) -> Any:
+        return super().build({**values, "method": values.get("method") or "tv"}, **given)
+
+
+SETTINGS = _SettingsSchema(
     Settings,
     method="method",
     beta="beta",

@@ -128,7 +128,9 @@ class Settings:
 
     @property
     def method_name(self) -> str:
-        return self.method or ("tv" if self._weighted else DEFAULT_METHOD)
+        # A weight, or one of the papers' steps, belongs to total variation.
+        own_steps = self.image_step != "learned" and (self.image_step or self.dome_step)
+        return self.method or ("tv" if self._weighted or own_steps else DEFAULT_METHOD)
 
     @property
     def steps(self) -> Method:
