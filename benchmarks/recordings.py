@@ -6,14 +6,14 @@ import numpy as np
 from scipy import ndimage
 
 import napari_mosaic as nm
-from benchmarks import inputs
+from benchmarks import inputs, trials
 from benchmarks.command_line import BATCH, _once
 from benchmarks.harness import Row, case
 
 FUSE, MOSAICS = 4, 16
-# The instrument's pace is 25 times that of the 2014 algorithm as printed, which takes as long as
-# 250 of scikit-image's denoisings.
-_PACE = 250 / 25
+# The instrument's ten mosaics a second are 25 times the pace of the papers' algorithm as printed.
+_REFERENCE = trials.printed_paper.__name__ if (trials.SHARED / "field.py").exists() else None
+_PACE = 1 / 25 if _REFERENCE else 1 / 10
 
 
 def _moving_scenes(count):
@@ -34,7 +34,7 @@ def _psnr(mosaics):
     return np.mean([one.acquisition.truth.psnr(one.result.image) for one in mosaics])
 
 
-@case(BATCH, relative_to="skimage_tv")
+@case(BATCH, relative_to=_REFERENCE)
 def recording_fused(folder):
     mosaics = _mosaics(_moving_scenes(MOSAICS), camera=inputs.camera())
     count, path = inputs.RECORDING_MOSAICS, folder / "moving.tif"
@@ -55,7 +55,7 @@ def recording_fused(folder):
 @case(BATCH)
 def deep_image(folder):
     scene = inputs.standard().truth.scene
-    mosaics = _mosaics([scene] * MOSAICS, path=nm.ReturnPath(speckle=0.3))
+    mosaics = _mosaics([scene] * MOSAICS, laser=nm.Laser(speckle=0.3))
     alone = _psnr(nm.restore_recording(mosaics[:2]))
     nm.restore_deep(mosaics[:2])
     began = time.perf_counter()

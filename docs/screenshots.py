@@ -13,7 +13,8 @@ import tifffile
 from PIL import Image
 from qtpy.QtCore import QSettings
 
-from napari_mosaic.plugin.display import PLUGIN, open_workbench
+import napari_mosaic as nm
+from napari_mosaic.plugin.display import PLUGIN, open_recorder, open_workbench
 from napari_mosaic.plugin.launch import SCREENSHOT_SIZE, settle
 from napari_mosaic.plugin.samples import trial_acquisition
 from napari_mosaic.simulation.simulator import covering_tiling
@@ -36,6 +37,17 @@ def write_trial(folder: Path, **options) -> Path:
     log = folder.with_name(f"scanner-{folder.name}.csv")
     np.savetxt(log, angles[:, ::-1], "%.4f", ",", header="Pan,Tilt", comments="")
     return log
+
+
+def write_flight(path: Path) -> Path:
+    """Two seconds of a pan, with a laser that fades and one misfire."""
+    wide, mosaics = nm.sample_scene("camera", (320, 320)), []
+    for t in range(20):
+        scene = (1 - 0.01 * t) * wide[20 + t // 2 :, 2 * t :][:256, :256]
+        laser = nm.Laser(misfires=int(t == 7))
+        mosaics.append(nm.simulate(scene, sigma_c=0.6 + 0.03 * t, laser=laser, seed=t).shots)
+    tifffile.imwrite(path, np.concatenate(mosaics))
+    return path
 
 
 def main(images: Path, scratch: Path) -> None:
@@ -116,6 +128,17 @@ def main(images: Path, scratch: Path) -> None:
     designer.scanner.section.unfold()
     viewer.reset_view()
     save("designer")
+
+    for open_widget in list(viewer.window.dock_widgets.values()):
+        viewer.window.remove_dock_widget(open_widget.native)
+    viewer.layers.clear()
+    viewer.open(write_flight(scratch / "flight.tif"), plugin=PLUGIN)
+    widget = open_recorder(viewer)
+    widget.fuse.value = 4
+    widget.restore()
+    settle(widget)
+    widget.view.index = 7
+    save("recording")
     viewer.close()
 
 

@@ -52,6 +52,14 @@ def test_nine_mosaics_cut_the_noise_as_the_weights_say(speed, fade, unit):
     assert np.std(left * np.sqrt(fused.weight[8:-8, 8:-8])) == pytest.approx(SIGMA, rel=0.12)
 
 
+def test_a_plain_scene_neither_drifts_nor_has_its_noise_reshaped():
+    made = moments([np.full((SIDE, SIDE), 0.5)] * 9)
+    fused, drift = fused_at(made, 4), Drift()
+    scores = error(fused, 0.5) * np.sqrt(fused.weight) / SIGMA
+    assert scores.std() == pytest.approx(1, abs=0.05)
+    assert not np.any([drift.of(moment) for moment in made])
+
+
 def test_a_fast_pan_is_followed():
     fused = fused_at(moments([view(), view(14, -25)], 0.03), 0)
     assert np.median(fused.weight[:78, 30:]) > 1.7

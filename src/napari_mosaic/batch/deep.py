@@ -100,7 +100,10 @@ def restore_deep(
 
 def _account(deep: Stack, used: int, result: Restoration, middle: RestoredMosaic) -> str:
     assert middle.result
-    warp = f" A warp of {deep.warp:.2g} px rms was undone." if deep.warp else ""
+    warp = (deep.warp > 0) * (
+        f" A warp of {deep.warp:.2g} px rms was undone. What differs between the shots of one "
+        "mosaic remains as blur, which the uncertainty does not include."
+    )
     return (
         f"One deep image from {used:,} mosaics: a typical pixel holds the light of "
         f"{depth_of(result, middle.result):.1f}.{warp} Errors that are new in each mosaic shrink "

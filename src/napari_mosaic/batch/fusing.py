@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from napari_mosaic.batch.failures import describe
@@ -25,6 +27,19 @@ from napari_mosaic.restoration import Restoration
 class _Neighbour(NamedTuple):
     moment: Moment
     doubted: bool
+
+
+@contextmanager
+def serial_opencv() -> Iterator[None]:
+    """While each core has a mosaic of its own, OpenCV's threads only get in the way."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        # Of two streams that overlap, the later one saw a 1 that was not the user's.
+        if threads > 1:
+            cv2.setNumThreads(threads)
 
 
 def moment_of(result: Restoration) -> Moment:

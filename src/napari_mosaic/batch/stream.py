@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -118,17 +118,17 @@ def restore_stream(
     settings, fusing = settings or Settings(), window is not None and any(window)
     first = quick_settings(settings) if fusing else settings
     restorer = _Restorer(first, calibration or Calibration(), equip, edits or {})
-    pool = ThreadPoolExecutor(usable_cores(), "mosaic")
-    try:
+    with ExitStack() as stack:
+        pool = ThreadPoolExecutor(usable_cores(), "mosaic")
+        stack.callback(pool.shutdown, cancel_futures=True)
         restored = restorer.each(pool, mosaics)
         if window and fusing:
             # OpenCV takes a while to load, and only fusion needs it.
-            from napari_mosaic.batch.fusing import fusions
+            from napari_mosaic.batch.fusing import fusions, serial_opencv
 
+            stack.enter_context(serial_opencv())
             restored = _in_order(pool, fusions(restored, window, settings))
         yield from filter(None, restored)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _in_order(

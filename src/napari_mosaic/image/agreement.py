@@ -148,8 +148,12 @@ def in_the_tones_of(own: Samples, other: Samples, noise: Noise) -> Samples:
         return values * (1 - _TONE_CHI2 / np.maximum(chi2, _TONE_CHI2))
 
     middle, level = mean(tone), mean(difference)
-    spread = np.maximum(mean(tone * tone) - middle * middle, 0) + np.float32(1e-5)
-    slope = shrunk((mean(tone * difference) - middle * level) / spread, spread)
+    # The noise of `other` is in the tone and in the difference, and would pass for a loss of
+    # contrast. Nor can a contrast be matched that is no greater than the noise.
+    left = noise.left(CELL**2, cells=True)
+    shared = mean(left / (grid.on_cells(other.precision) + np.float32(1e-12)))
+    spread = np.maximum(mean(tone * tone) - middle * middle, 0) + left / total
+    slope = shrunk((mean(tone * difference) - middle * level + shared) / spread, spread)
     terms = slope, shrunk(level, 1) - slope * middle
     gain, offset = (grid.on_pixels(smoothed(term, _TONE_WIDTH)) for term in terms)
     return replace(other, values=other.values + gain * other.values + offset)

@@ -26,6 +26,8 @@ _OBJECTS = (2.0, 0.025), (0.8, 0.08)
 _JUMP_PRICE = 0.015
 # The flow's pyramid reaches about twice this share of the field's side.
 _LEAP = 1 / 16
+# Neighbouring cells are not independent, so the sign test asks for this many standard deviations.
+_SIGNS = 4.0
 # How far a step may move a plain part of the scene, in pixels.
 _STEP = 0.8
 # A cell with this many times the median misfit counts half. A misfit that a shift of so many pixels
@@ -128,6 +130,12 @@ class Match:
         return self.flow + step, self.misfit + change
 
 
+def fits_clearly_better(misfits: np.ndarray, others: np.ndarray) -> bool:
+    """A sign test on the misfits of the same cells under two motions."""
+    lead = 2 * np.count_nonzero(misfits < others) - len(misfits)
+    return bool(lead > _SIGNS * len(misfits) ** 0.5)
+
+
 def simplest_motion(view: View, other: np.ndarray, flow: np.ndarray) -> np.ndarray:
     """For each cell: no motion or the camera's, unless a refinement of `flow` is clearly better.
 
@@ -139,7 +147,7 @@ def simplest_motion(view: View, other: np.ndarray, flow: np.ndarray) -> np.ndarr
     still = Match(view, other, np.zeros_like(flow))
     options = [(still.flow, still.misfit, _CAMERA_PRICE), (camera, misfit, _CAMERA_PRICE)]
     # Where the scene is too plain to tell, it does what most of its detail does.
-    if np.median((still.misfit - misfit).flat[view.landmarks]) > _CAMERA_PRICE / 2:
+    if fits_clearly_better(misfit.flat[view.landmarks], still.misfit.flat[view.landmarks]):
         options.reverse()
     free = Match(view, other, flow)
     options += [(*free.refined(width, affine), price) for width, price in _OBJECTS]

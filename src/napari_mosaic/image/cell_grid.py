@@ -17,7 +17,7 @@ _LEAST_SIDE = 48
 _PHASES = 128
 # The pixels that each filter reads. As tuples, their lengths are known when a kernel is compiled.
 _SHARP, _QUICK = tuple(range(-3, 5)), tuple(range(-1, 3))
-_MARGIN = CELL + len(_SHARP)
+_MARGIN = 2 * len(_SHARP)
 
 
 @cache
@@ -101,8 +101,10 @@ def _interpolate(
     """All of a cell's pixels share one filter, so it is applied down and then across."""
     height, width = framed.shape
     count = len(reads)
-    side = CELL + count
-    pixels, lines = framed.ravel(), np.empty(CELL * side, np.float32)
+    # More than the filter needs, so that each line fills the processor's vectors.
+    side = 2 * count
+    pixels, lines = framed.ravel(), np.zeros(CELL * side + count, np.float32)
+    cell = np.empty(CELL * side, np.float32)
     tap = taps.ravel()
     for m in range(flow.shape[0]):
         for n in range(flow.shape[1]):
@@ -119,9 +121,11 @@ def _interpolate(
                         value = pixels[np.uint64(start + t * width + j)]
                         total += tap[np.uint64(down * count + t)] * value
                     lines[i * side + j] = total
+            for p in range(CELL * side):
+                total = np.float32(0)
+                for t in range(count):
+                    total += tap[np.uint64(across * count + t)] * lines[p + t]
+                cell[p] = total
             for i in range(CELL):
                 for j in range(CELL):
-                    total = np.float32(0)
-                    for t in range(count):
-                        total += tap[np.uint64(across * count + t)] * lines[i * side + j + t]
-                    out[np.uint64(m * CELL + i), np.uint64(n * CELL + j)] = total
+                    out[np.uint64(m * CELL + i), np.uint64(n * CELL + j)] = cell[i * side + j]

@@ -5,6 +5,7 @@ every mosaic, but not their mean. The mean then sharpens, and the registration i
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +79,8 @@ def stack(
         if not warps:
             return Stack(anchor.fused, tuple(k for k in strangers if k != middle), 0.0, 0.0)
         deep = mean.samples
+        # Zeros where nothing was measured would be edges to align.
+        deep = replace(deep, values=np.where(deep.precision > 0, deep.values, template.values))
         template = deep.along(-flows / len(warps))
         view = View(grid.smoothed(template.values, VIEW_WIDTH), anchor.view.precision)
     deep = deep.scaled(np.float32(np.mean(levels) / anchor.unit))

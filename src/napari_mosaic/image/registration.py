@@ -6,7 +6,13 @@ import numpy as np
 
 from napari_mosaic.image import agreement
 from napari_mosaic.image import cell_grid as grid
-from napari_mosaic.image.alignment import Match, View, camera_motion, optical_flow
+from napari_mosaic.image.alignment import (
+    Match,
+    View,
+    camera_motion,
+    fits_clearly_better,
+    optical_flow,
+)
 from napari_mosaic.image.moment import Moment
 
 # The widths in cells over which the camera's motion is even, and turbulence's.
@@ -46,7 +52,8 @@ def register(view: View, moment: Moment, rigid: bool) -> Registration:
     if warped < _WARP_LEAVES * followed:
         beyond = (free - camera).reshape(-1, 2)[judged]
         return Registration(free, gain, float(np.sqrt(np.mean(np.square(beyond)))))
-    return Registration(camera if followed < _CAMERA_LEAVES * at_rest else still, gain)
+    moved = followed < _CAMERA_LEAVES * at_rest and fits_clearly_better(misfits[1], misfits[0])
+    return Registration(camera if moved else still, gain)
 
 
 class Drift:

@@ -65,6 +65,7 @@ class Moments:
     ) -> None:
         """`inputs` are those of the Setup form that an equipped acquisition does not hold."""
         if not (take := self.take):
+            self.runner.say("This movie is not of the chosen recording: restore that first.")
             return
 
         def show(mosaic: "RestoredMosaic") -> None:
