@@ -30,6 +30,8 @@ _LEAP = 1 / 16
 _SIGNS = 4.0
 # How far a step may move a plain part of the scene, in pixels.
 _STEP = 0.8
+# After a step of less than this many pixels, another would gain nothing.
+_SETTLED = 0.06
 # A cell with this many times the median misfit counts half. A misfit that a shift of so many pixels
 # would explain is no outlier.
 _OUTLIER, _SLACK = 5.0, 0.22
@@ -107,7 +109,7 @@ def camera_motion(view: View, flow: np.ndarray) -> np.ndarray:
     places = grid.cell_places(flow)
     here, moves = (values.reshape(-1, 2)[view.landmarks] for values in (places, flow))
     matrix, _ = cv2.estimateAffine2D(
-        here, here + moves, ransacReprojThreshold=_SCATTER, maxIters=200
+        here, here + moves, ransacReprojThreshold=_SCATTER, maxIters=200, refineIters=3
     )
     return np.zeros_like(flow) if matrix is None else cv2.transform(places, matrix) - places
 
@@ -143,7 +145,10 @@ def simplest_motion(view: View, other: np.ndarray, flow: np.ndarray) -> np.ndarr
     """
     affine = camera = camera_motion(view, flow)
     for _ in range(2):
-        camera, misfit = Match(view, other, camera).refined(_CAMERA_WIDTH, affine)
+        start = camera
+        camera, misfit = Match(view, other, start).refined(_CAMERA_WIDTH, affine)
+        if np.abs((camera - start).reshape(-1, 2)[view.landmarks]).mean() < _SETTLED:
+            break
     still = Match(view, other, np.zeros_like(flow))
     options = [(still.flow, still.misfit, _CAMERA_PRICE), (camera, misfit, _CAMERA_PRICE)]
     # Where the scene is too plain to tell, it does what most of its detail does.

@@ -14,7 +14,8 @@ CELL = 4
 # OpenCV's optical flow needs room for its pyramid of patches.
 _LEAST_SIDE = 48
 # Filters are tabulated for this many places between two pixels.
-_PHASES = 128
+_PHASE_BITS = 7
+_PHASES = 2**_PHASE_BITS
 # The pixels that each filter reads. As tuples, their lengths are known when a kernel is compiled.
 _SHARP, _QUICK = tuple(range(-3, 5)), tuple(range(-1, 3))
 _MARGIN = 2 * len(_SHARP)
@@ -105,11 +106,15 @@ def _interpolate(
     side = 2 * count
     pixels, lines = framed.ravel(), np.zeros(CELL * side + count, np.float32)
     cell = np.empty(CELL * side, np.float32)
-    tap = taps.ravel()
+    tap, phases = taps.ravel(), np.float32(_PHASES)
     for m in range(flow.shape[0]):
         for n in range(flow.shape[1]):
-            left, across = divmod(int(np.rint(flow[m, n, 0] * _PHASES)), _PHASES)
-            top, down = divmod(int(np.rint(flow[m, n, 1] * _PHASES)), _PHASES)
+            x, y = (
+                np.int32(np.rint(flow[m, n, 0] * phases)),
+                np.int32(np.rint(flow[m, n, 1] * phases)),
+            )
+            left, top = x >> _PHASE_BITS, y >> _PHASE_BITS
+            across, down = x & (_PHASES - 1), y & (_PHASES - 1)
             top = min(max(top + m * CELL + reads[0] + _MARGIN, 0), height - side)
             left = min(max(left + n * CELL + reads[0] + _MARGIN, 0), width - side)
             # Unsigned indices spare the tests for negative ones.

@@ -76,6 +76,14 @@ class Moment:
             self._flows[other] = optical_flow(self.view, other.view)
         return self._flows[other]
 
+    def flow_back_from(self, other: "Moment") -> np.ndarray:
+        """As `flow_to`, by inverting the flow from `other`: each pair then needs only one."""
+        there = other.flow_to(self)
+        back = -there
+        for _ in range(2):
+            back = -grid.cells_along(there, back)
+        return back
+
     def cropped(self, padded: np.ndarray) -> np.ndarray:
         """The field's part of an image of whole cells."""
         return padded[tuple(map(slice, self.image.shape))]

@@ -4,7 +4,7 @@ A neighbour is aligned, brought to the same exposure, and weighted by 1 / (noise
 is the part of its difference from this mosaic that the noise of the two does not explain.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -31,14 +31,13 @@ def fuse_over_time(moment: Moment, before: Sequence[Moment], after: Sequence[Mom
     """
     own, noise = moment.samples, moment.noise
     rest, unsifted, whole = (Mean(own.values.shape) for _ in range(3))
-    for side in (before[::-1], after):
-        for other, flow in _followed(moment, side):
+    for side, step in ((before[::-1], Moment.flow_to), (after, Moment.flow_back_from)):
+        for other, flow in _followed(moment, side, step):
             apart = Difference(own, other, noise, _EACH)
             bias = apart.patch_bias(moment.view.detail) + agreement.strain_bias(moment.view, flow)
             most = _MOST_WEIGHT * own.precision / (other.precision + TINY)
-            rest.add(
-                other, np.minimum(1 / (1 + other.precision * (bias + apart.spot_bias())), most)
-            )
+            trust = 1 / (1 + other.precision * (bias + apart.spot_bias()))
+            rest.add(other, np.minimum(trust, most))
             unsifted.add(other, 1 / (1 + other.precision * bias))
     if not rest.weight.any():
         return moment.fused
@@ -53,12 +52,14 @@ def fuse_over_time(moment: Moment, before: Sequence[Moment], after: Sequence[Mom
     return moment.maps_of(whole.samples, moment.measured)
 
 
-def _followed(moment: Moment, side: Sequence[Moment]) -> Iterator[tuple[Samples, np.ndarray]]:
+def _followed(
+    moment: Moment, side: Sequence[Moment], step: Callable[[Moment, Moment], np.ndarray]
+) -> Iterator[tuple[Samples, np.ndarray]]:
     """Each neighbour as `moment` would see it, and its flow: from the nearest, up to a cut."""
     view, last = moment.view, moment
     flow = np.zeros((*view.cells.shape, 2), np.float32)
     for other in side:
-        guess = flow + grid.cells_along(last.flow_to(other), flow)
+        guess = flow + grid.cells_along(step(last, other), flow)
         gain = agreement.exposure(view.cells, grid.cells_along(other.view.cells, guess))
         flow = simplest_motion(view, other.view.image * gain, guess)
         moved = other.samples.along(flow)
