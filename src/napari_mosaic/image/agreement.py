@@ -14,12 +14,12 @@ from napari_mosaic.image.alignment import View
 from napari_mosaic.image.cell_grid import CELL, smoothed
 from napari_mosaic.image.samples import TINY, Samples
 
-# The widths in pixels of the spots and the patches in which a difference is looked for, and of the
-# patches in which other texture is.
-_SPOT, _PATCHES, _TEXTURE = 1.0, (2.2, 6.0), 2.8
+# In pixels: the side of the square in which a spot is looked for; and the Gaussian widths of the
+# patches in which another brightness is, and another texture.
+_SPOT, _PATCHES, _TEXTURE = 3, (2.2, 6.0), 2.8
 # An error that pixels share survives denoising, where noise does not. So its square counts this
-# many times, the more the wider it is.
-_SPOT_COST, _PATCH_COSTS, _TEXTURE_COST, _EDGES_COST = 6, (10, 20), 8, 25
+# many times: for a spot, for each patch, for a texture, and along edges.
+_SPOT_COST, _PATCH_COSTS, _TEXTURE_COST, _EDGES_COST = 12, (10, 20), 8, 25
 # Edges are pooled over this many cells. A plain part counts as one with this squared slope.
 _EDGES_WIDTH, _PLAIN = 5, 0.03
 # The cost of a flow's squared derivatives, and the value at which they only mean that it is torn.
@@ -68,9 +68,9 @@ class Noise(NamedTuple):
         return (2 * self.left(0, cells=True) * self.left(area, cells=True)) ** 0.5
 
 
-def _area(width: float, cells: bool = True) -> float:
+def _area(width: float) -> float:
     """How many pixels a Gaussian mean of this width averages, with the cells' own mean."""
-    return 4 * np.pi * width**2 + cells * CELL**2 / 2
+    return 4 * np.pi * width**2 + CELL**2 / 2
 
 
 class Difference:
@@ -81,13 +81,15 @@ class Difference:
         precision = _of_difference(one.precision, other.precision)
         self._variance = 1 / (precision + np.float32(1e-12))
         self._scores = (other.values - one.values) * np.sqrt(precision)
-        self._chance = noise.left(_area(_SPOT, cells=False), cells=False)
-        self._squares = np.square(smoothed(self._scores, _SPOT))
+        self._chance = noise.left(_SPOT**2, cells=False)
+        self._squares = np.square(cv2.blur(self._scores, (_SPOT, _SPOT)))
         self._spots = np.maximum(self._squares - limits.spot**2 * self._chance, 0, dtype=np.float32)
 
     def spot_bias(self) -> np.ndarray:
         # A spot stands out only at its middle, and its rim must go with it.
-        return _SPOT_COST * cv2.dilate(self._spots, np.ones((3, 3), np.uint8)) * self._variance
+        return (
+            _SPOT_COST * cv2.dilate(self._spots, np.ones((_SPOT, _SPOT), np.uint8)) * self._variance
+        )
 
     def patch_bias(self, detail: np.ndarray | None = None) -> np.ndarray:
         """Of another brightness, or another texture.
@@ -111,7 +113,7 @@ class Difference:
         # What is left out anyway must not count against the edges around it.
         kept = edges / (1 + excess + _SPOT_COST * grid.on_cells(self._spots))
         shared, power = (smoothed(kept * values, _EDGES_WIDTH) for values in (faint, edges))
-        spots_pooled = _area(_EDGES_WIDTH * CELL) / _area(_SPOT, cells=False)
+        spots_pooled = _area(_EDGES_WIDTH * CELL) / _SPOT**2
         scatter = float(np.mean(self._chance)) * np.sqrt(power / spots_pooled)
         return _EDGES_COST * edges * np.maximum(shared - scatter, 0) / power
 

@@ -17,8 +17,8 @@ from napari_mosaic.image.samples import TINY, Mean, Samples
 from napari_mosaic.model.fused import Fused
 
 # A false alarm costs little if it drops one neighbour. If it drops them all it leaves a blot of
-# this mosaic's noise, so that test asks for more. A 3×3 target of 3 σ stands out by 7 or 8.
-_EACH, _ALL = Limits(4.0, (3.0, 3.0), 2.0), Limits(4.4, (5.0, 5.0), 5.0)
+# this mosaic's noise, so those tests ask for more; but not of a spot, which may be a target.
+_EACH, _ALL = Limits(4.3, (3.0, 3.0), 2.0), Limits(4.2, (5.0, 5.0), 5.0)
 # A neighbour can be checked only as far as this mosaic's own noise allows, so it counts for at most
 # this many times as much.
 _MOST_WEIGHT = 4.0
