@@ -57,16 +57,16 @@ def frames(fit: Fit, model: Model, shots: np.ndarray | None = None) -> Iterator[
 
 def dark_part(fit: Fit, frame: Frame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A frame less the laser's light, weights that favour where that is faint, and that light."""
-    model = replace(fit.model, sensor=replace(fit.model.sensor, response=None, psf=None))
-    # A little beyond its window, a shot has no light to speak of.
-    corner, sides = fit.in_camera.boxes[frame.k].reshape(2, 2)
-    origin = np.array([span.start for span in frame.window])
-    first = np.maximum(corner - sides // 8 - origin, 0)
-    last = np.maximum(np.minimum(corner + sides + sides // 8 - origin, frame.counts.shape), first)
-    lit, signal = window_at(first, last - first), np.zeros_like(frame.counts)
-    signal[lit] = laser_return(
-        model, fit.residuals.pilot, frame.k, window_at(origin + first, last - first)
-    )
+    # Beyond its window, a shot has no light to speak of.
+    k, box, signal = frame.k, fit.in_camera.window(frame.k), np.zeros_like(frame.counts)
+    corner = [inner.start - outer.start for inner, outer in zip(box, frame.window, strict=True)]
+    lit = window_at(corner, (size := fit.in_camera.boxes[k, 2:]))
+    if fit.model.motion is None:
+        down, across = fit.residuals.shots[2:4]
+        signal[lit] = (down[k] @ across[k])[: size[0], : size[1]] * fit.residuals.pilot[box]
+    else:
+        model = replace(fit.model, sensor=replace(fit.model.sensor, response=None, psf=None))
+        signal[lit] = laser_return(model, fit.residuals.pilot, k, box)
     doubt = signal[lit] * np.float32(1 / (_LIGHT_ERROR * fit.linear.level))
     weight, residual = np.ones_like(signal), frame.counts - signal
     weight[lit] = np.square(1 / (1 + doubt * doubt))

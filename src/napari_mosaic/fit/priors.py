@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 
@@ -23,6 +24,8 @@ _PLAN_ERROR, _IRREGULAR = 0.15, 0.5
 _TREND_STIFFNESS = 30.0
 # A pulse with less of the usual energy is too weak to place, and is a misfire.
 MISFIRE = 0.35
+# The share of the misfires that may be false.
+_FALSE_MISFIRES = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +144,11 @@ class Plan:
         ]
         # Staying loose takes only the evidence for one dome, so that none flickers in between.
         limit = np.where(self.exceptions > 0, threshold(1), threshold(theta.size))
+        # Where misfires are common, less evidence makes one more likely than not.
+        dim = self.nominal[:, 3] + (fitted / shrinkage)[:, 3] < MISFIRE
+        if known := np.count_nonzero(dim & (chi2[:, 3] > limit[:, 3] ** 2)):
+            fair = -NormalDist().inv_cdf(_FALSE_MISFIRES * known / len(theta))
+            limit[dim, 3] = np.minimum(limit[dim, 3], fair)
         exceptions = np.where(chi2 > limit**2, np.minimum(wanted, scales**2), 0)
         # A dome with no light to hold it would wander off in search of some.
         exceptions[theta[:, 3] + fitted[:, 3] - distance[:, 3] < MISFIRE, :3] = 0

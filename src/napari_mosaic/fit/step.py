@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from napari_mosaic.fit import normal
-from napari_mosaic.fit.priors import GAIN
+from napari_mosaic.fit.priors import GAIN, MISFIRE
 from napari_mosaic.fit.significance import threshold
 from napari_mosaic.fit.state import Fit
 from napari_mosaic.fit.terms import TERMS
@@ -99,7 +99,10 @@ def _with_domes(fit: Fit, move: np.ndarray) -> Fit:
     growth = 1 if domes.beam.order else new.radius / median(fit.cut_for.radii)
     drift = np.abs(theta[:, :2] - fit.cut_for.centers).max(1) / new.radius
     swell = np.abs(np.log(theta[:, 2] / new.radius * median(fit.cut_for.radii) / fit.cut_for.radii))
+    # Among thousands of domes, the few that have strayed a little can wait.
+    strayed = np.sort(np.maximum(drift, 3 * swell) * (theta[:, 3] > MISFIRE))
+    strayed = max(strayed[-1 - len(strayed) // 500], strayed[-1] / 2)
     # Windows that are too wide only cost time.
-    if max(drift.max(), 3 * swell.max(), 5 * (growth - 1), 1.5 * (1 - growth)) < _LARGEST_STEP[0]:
+    if max(strayed, 5 * (growth - 1), 1.5 * (1 - growth)) < _LARGEST_STEP[0]:
         return new
     return new.changed(cut_for=domes, reach=fit.reach * growth)

@@ -65,9 +65,7 @@ def along_edges(evidence: Evidence) -> Doubts:
         blur * law.sigma * (float(np.average(slopes, weights=linear.light**2 + TINY)) / 2) ** 0.5
     )
     # Beside coarse speckle, which also roughens the image, only a larger error is one of its own.
-    if excess > NOTABLE * expected + threshold(1) * (2 * expected) ** 0.5 and error > max(
-        evidence.tolerable, fit.misfit * linear.level
-    ):
+    if excess > NOTABLE * expected + threshold(1) * (2 * expected) ** 0.5 and error > max(evidence.tolerable, min(fit.misfit, law.speckle) * linear.level):
         yield (
             "Overlapping shots differ along the scene's edges, "
             f"{evidence.where(fit.cells.total(edges))}, as if displaced by {blur:.1f} px in ways "

@@ -34,8 +34,9 @@ def check(fit: Fit) -> None:
         )
     if acquisition.origins is not None and _misplaced(fit):
         raise acquisition.refusal(
-            "the thumbnails show other parts of the scene than their neighbours do. Check that the "
-            "top and left in the shot table are in the frames' order, and are not swapped"
+            "no fit makes the thumbnails agree where they overlap. Check that the top and left in "
+            "the shot table are in the frames' order, and are not swapped. If they are right, the "
+            "background may change from frame to frame: read larger thumbnails, which show it"
         )
     crowded = np.prod(acquisition.shape) < np.count_nonzero(fit.model.domes.gains) * radius**2
     if acquisition.origins is None and crowded and _misplaced(fit):
