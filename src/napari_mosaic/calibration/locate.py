@@ -151,8 +151,11 @@ def _from_spots(acquisition: Acquisition, found: Survey, radii: np.ndarray) -> G
     else:
         centers, unplaced = _seat(acquisition, found, lattice, laser_off)
         note = "The domes were found from the frames, on a regular tiling."
+    # A frame without the laser shows the daylight best where the shot before it needs that.
+    lit = np.flatnonzero(~laser_off)
+    before = lit[np.maximum(np.searchsorted(lit, np.arange(len(centers)), "right") - 1, 0)]
     return Geometry(
-        centers,
+        centers[before],
         radii,
         regular=lattice is not None,
         measured=True,
@@ -207,8 +210,12 @@ def _without_laser(found: Survey) -> np.ndarray:
     """Frames taken without the laser at a fixed period, between frames that go on with the scan."""
     lit, shots = found.lit, np.arange(len(found.lit))
     for period in range(2, min(len(shots) // 8, 64)):
-        shares = np.bincount(shots % period, lit) / np.bincount(shots % period)
-        dark = (shares < shares.max() / 10)[shots % period]
+        shares, strengths = (
+            np.bincount(shots % period, x) / np.bincount(shots % period)
+            for x in (lit, found.strength)
+        )
+        # Daylight that moves leaves faint spots even there.
+        dark = ((shares < shares.max() / 10) | (strengths < strengths.max() / 6))[shots % period]
         # A dark column of the scene is periodic too, but then the spot skips a site.
         before = np.flatnonzero(lit & ~dark)
         steps = np.linalg.norm(np.diff(found.centers[before], axis=0), axis=1)

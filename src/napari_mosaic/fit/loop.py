@@ -61,7 +61,7 @@ def rounds(fit: Fit) -> Iterator[Fit]:
             if term.name not in joined:
                 joined.add(term.name)
                 tried, to_review = {}, [other for other in TERMS if other.name in fit.terms]
-            to_review += [term] * (not at_rest and term not in to_review)
+                to_review += [term] * (not at_rest and term not in to_review)
             tried[term.name] = promised = evidence
             fit, gains, at_rest = term.improve(fit), [], False
             fit = fit.changed(thorough=bool(fit.misfit))
@@ -89,14 +89,14 @@ def energy(fit: Fit) -> float:
 def best_term(fit: Fit, tried: Mapping[str, float]) -> tuple[Term | None, float]:
     """The effect with the most evidence, if any is significant, and that evidence.
 
-    One that was `tried` gets another turn only if it has at least halved its evidence.
+    One that was `tried` gets another turn only if its evidence has fallen.
     """
     least = _NEGLIGIBLE * fit.residuals.image.size
     wanted: dict[str, float] = {}
     for term in sorted(TERMS, key=lambda term: len(term.after)):
         score = NOTHING if wanted.keys() & term.after else term.test(fit)
         worthwhile = score.significant and (term.local or score.evidence > least)
-        if worthwhile and score.evidence < tried.get(term.name, np.inf) / 2:
+        if worthwhile and score.evidence < tried.get(term.name, np.inf) * term.progress:
             wanted[term.name] = score.evidence
     best = max(wanted, key=wanted.__getitem__, default="")
     return next((term for term in TERMS if term.name == best), None), wanted.get(best, 0.0)

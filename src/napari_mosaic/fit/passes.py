@@ -28,22 +28,23 @@ U, ZERO, ONE = np.uint64, np.float32(0), np.float32(1)
 @inlined
 def weigh_row(
     shots: tuple[np.ndarray, ...],
-    k: int,
-    i: int,
+    shot: int,
+    row: int,
     law: np.ndarray,
     pilot: np.ndarray,
     light: np.ndarray,
     value: np.ndarray,
     weight: np.ndarray,
 ) -> None:
-    """Row i of shot k: its light, what each sample says, and its weight σ²/variance.
+    """One row of a shot's window: its light, what each sample says, and its weight σ²/variance.
 
     This is the noise law and the saturation rule. A saturated sample counts as the ceiling where
     the `pilot` image falls a little short of that. It is left out where the pilot is brighter, and
     where it is so dark that this is a spike.
     """
     values, boxes, down, across, offsets, _ = shots
-    k, i, at, left, width = U(k), U(i), U(boxes[k, 0] + i), U(boxes[k, 1]), U(boxes[k, 3])
+    k, i = U(shot), U(row)
+    at, left, width = U(boxes[k, 0] + row), U(boxes[k, 1]), U(boxes[k, 3])
     factor, rank = down[k, i, 0], U(down.shape[2])
     for j in range(width):
         light[j] = factor * across[k, 0, j]

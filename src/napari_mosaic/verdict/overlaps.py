@@ -53,6 +53,9 @@ def along_edges(evidence: Evidence) -> Doubts:
         bright < dark * (1 + NOTABLE / 5) and not (law.photon or law.speckle)
     ) or law.photon > NOTABLE * linear.level:
         return
+    # So it is under coarse speckle, whose own doubt names the edges if they are the cause.
+    if law.speckle and any(disagreement(evidence)):
+        return
     squares, freedom = sample_variances(fit)
     slopes = fit.cells.at(np.minimum(texture(fit), (linear.level / law.sigma) ** 2))
     edges = slopes * linear.light**2 * fit.sums[passes.WEIGHT] / fit.cell_size**2
@@ -64,8 +67,10 @@ def along_edges(evidence: Evidence) -> Doubts:
     error = (
         blur * law.sigma * (float(np.average(slopes, weights=linear.light**2 + TINY)) / 2) ** 0.5
     )
-    # Beside coarse speckle, which also roughens the image, only a larger error is one of its own.
-    if excess > NOTABLE * expected + threshold(1) * (2 * expected) ** 0.5 and error > max(evidence.tolerable, min(fit.misfit, law.speckle) * linear.level):
+    if (
+        excess > NOTABLE * expected + threshold(1) * (2 * expected) ** 0.5
+        and error > evidence.tolerable
+    ):
         yield (
             "Overlapping shots differ along the scene's edges, "
             f"{evidence.where(fit.cells.total(edges))}, as if displaced by {blur:.1f} px in ways "

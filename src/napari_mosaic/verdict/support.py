@@ -6,6 +6,7 @@ from napari_mosaic.fit.outcome import listed
 from napari_mosaic.fit.priors import GAIN
 from napari_mosaic.fit.significance import threshold
 from napari_mosaic.fit.terms.motion import zoom
+from napari_mosaic.fit.terms.patches import unresolved
 from napari_mosaic.model.ranks import median
 from napari_mosaic.verdict.evidence import NOTABLE, Doubts, Evidence
 
@@ -27,7 +28,7 @@ def saturation(evidence: Evidence) -> Doubts:
 def changed_scene(evidence: Evidence) -> Doubts:
     """One spoiled shot is outvoted by its neighbours. Among several, who is right is a guess."""
     fit = evidence.fit
-    spoiled = np.flatnonzero(fit.flags == "outlier")
+    spoiled = np.union1d(np.flatnonzero(fit.flags == "outlier"), unresolved(fit))
     centers = fit.model.on_scene.centers[spoiled[:1000]]
     near = (np.linalg.norm(centers[:, None] - centers, axis=2) < 4 * fit.radius).sum(1) > 1
     if near.any() or len(spoiled) > max(NOTABLE / 4 * len(fit.flags), 2):

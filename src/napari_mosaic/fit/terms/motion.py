@@ -38,7 +38,8 @@ class Track(NamedTuple):
     """The search so far.
 
     `path` holds the drift and its bend in pixels, and the roll in pixels at the field's edge, all
-    over the whole mosaic. `last` holds the last step, the score before it and its curvature.
+    over the whole mosaic. `last` holds the last step, the score before it and its curvature, and
+    `onward` the path's part of it.
     """
 
     path: np.ndarray
@@ -46,6 +47,7 @@ class Track(NamedTuple):
     spread: float
     stiffness: float = _STIFFNESS
     last: tuple[np.ndarray, np.ndarray, float] | None = None
+    onward: np.ndarray | None = None
 
 
 class SceneMotion(Term):
@@ -116,16 +118,20 @@ class SceneMotion(Term):
         own = normal.Pull(1 / np.maximum(variances, TIGHTEST), track.shake)
         path = _path_unknowns(fit, system, spread, dispersion)
         found = normal.solve(system, own, shared=[path], tolerance=0.003)
-        onward = found.shared[0]
-        step = np.append(found.own, onward)
-        change = (found.own[:, None].astype("f4") @ system.planes)[:, 0] + path.forward(onward)
+        onward, shake = found.shared[0], found.own
+        if fit.slope_blur and track.onward is not None:
+            # A step that turns back shows how far blurred slopes overshoot on a sharp scene.
+            back = max(-(onward @ track.onward) / (track.onward @ track.onward + 1e-9), 0)
+            onward, shake = onward / (1 + back), shake / (1 + back)
+        step = np.append(shake, onward)
+        change = (shake[:, None].astype("f4") @ system.planes)[:, 0] + path.forward(onward)
         curvature = float(np.vdot(change, system.project(change.copy()))) / stiffness + 1e-9
         last = (
             None
             if fit.slope_blur or curvature < len(change)
             else (step, _score(fit, plain), curvature)
         )
-        track = Track(track.path + onward, track.shake + found.own, spread, stiffness, last)
+        track = Track(track.path + onward, track.shake + shake, spread, stiffness, last, onward)
 
         # The blur must stay above how far overlapping shots have just moved against each other.
         moved = np.sqrt(curvature / _information(plain).sum())

@@ -32,6 +32,8 @@ class Patches(Term):
     name = "patches"
     after = (*Noise.after, Noise.name, "spikes")
     local = True
+    # A turn takes one shot from each neighbourhood, and a vehicle may be in many.
+    progress = 0.9
 
     def test(self, fit: Fit) -> Score:
         surprises, limit = _surprises(fit)
@@ -68,6 +70,14 @@ class Reflections(Term):
         theta[shots] = fit.plan.nominal[shots]
         fit = fit.with_model(domes=Domes.of(theta, fit.model.domes.beam))
         return _without_patches(fit, shots).with_term(self.name)
+
+
+def unresolved(fit: Fit) -> np.ndarray:
+    """The shots that still hold a patch, since leaving out parts has stopped helping."""
+    if not fit.terms.keys() & {Patches.name, Reflections.name}:
+        return np.empty(0, int)
+    surprises, limit = _surprises(fit)
+    return np.flatnonzero(surprises.max(1) > _WORSE * limit)
 
 
 def _dragged(fit: Fit) -> np.ndarray:

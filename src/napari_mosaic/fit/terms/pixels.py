@@ -85,7 +85,9 @@ class Pixels(Term):
 def _pattern_test(fit: Fit) -> Score:
     """Whether a pixel's dark residuals repeat from shot to shot."""
     total, power, _ = fit.inspection.pixels
-    if fit.task.held.pattern is not None or not (count := np.count_nonzero(power)):
+    # A pattern and a passive image that hardly moves would take each other's place.
+    free = fit.task.held.pattern is None and fit.witness is None
+    if not free or not (count := np.count_nonzero(power)):
         return NOTHING
     # Differences between neighbours leave out what a wrong beam or daylight would add.
     steps = np.diff(total, axis=0), np.diff(total, axis=1)

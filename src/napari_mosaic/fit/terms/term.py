@@ -41,11 +41,14 @@ class Term:
         one waits.
     local
         Whether it spoils single spots of the image, so that it matters however large the field is.
+    progress
+        It gets another turn only once its evidence has fallen to this share.
     """
 
     name = ""
     after: tuple[str, ...] = ()
     local = False
+    progress = 0.5
 
     def expect(self, fit: Fit, other: Calibration) -> Fit:
         """A first fit that starts from what another run found, and holds none of it."""
