@@ -251,3 +251,20 @@ def test_speckle_makes_no_pixel_saturated(make_bench):
         np.minimum(bench.light * scene * (1 + 0.15 * grains / grains.std()) + bench.noise, 2)
     )
     assert 16 <= result.saturated.sum() < 30
+
+
+def test_frames_without_the_laser_drift_with_the_scene(make_bench):
+    bench = make_bench()
+    days = drifting(passive(bench), (2, 6))
+    lit = bench.light * drifting(bench.scene, (2, 6)) + days + bench.noise
+    unlit = days + 0.05 * bench.rng.standard_normal(days.shape)
+    result, inner = tv(np.stack([lit, unlit], 1).reshape(128, 160, 160)), np.s_[8:-8, 8:-8]
+    assert result.daylight is not None and not any(result.domes.flag)
+    assert bench.psnr(result.image, inner) > bench.oracle(where=inner) - 1.2
+
+
+def test_one_lamp_does_not_turn_daylight_into_a_fixed_pattern():
+    scene = 0.2 + 0.5 * nm.sample_scene(shape=(128, 128))
+    scene[40:44, 50:54] = 4
+    run = nm.simulate(scene, None, 9, 0.02, seed=0, path=nm.ReturnPath(daylight=0.3))
+    assert nm.restore(run, "tv").daylight is not None

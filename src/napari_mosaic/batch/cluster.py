@@ -9,7 +9,7 @@ from typing import Any
 import dask
 from distributed import Client, KilledWorker, LocalCluster, as_completed
 
-from napari_mosaic.batch.stream import usable_cores
+from napari_mosaic.model.cores import usable_cores
 from napari_mosaic.model.errors import MosaicError
 
 CONNECT_SECONDS = 10

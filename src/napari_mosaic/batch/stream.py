@@ -17,7 +17,7 @@ from napari_mosaic.batch.window import Window
 from napari_mosaic.io.stack import LazyStack
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration
-from napari_mosaic.model.cores import usable_cores
+from napari_mosaic.model.cores import one_core_each, usable_cores
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.settings import Settings
 from napari_mosaic.pipeline import restore
@@ -119,7 +119,7 @@ def restore_stream(
     first = quick_settings(settings) if fusing else settings
     restorer = _Restorer(first, calibration or Calibration(), equip, edits or {})
     with ExitStack() as stack:
-        pool = ThreadPoolExecutor(usable_cores(), "mosaic")
+        pool = ThreadPoolExecutor(usable_cores(), "mosaic", one_core_each)
         stack.callback(pool.shutdown, cancel_futures=True)
         restored = restorer.each(pool, mosaics)
         if window and fusing:

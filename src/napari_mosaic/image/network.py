@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_mosaic.model.cores import own_cores
+
 # The network halves the resolution four times, so tiles start and end on multiples of this.
 STRIDE = 16
 TILE = 512
@@ -23,7 +25,7 @@ Window = tuple[slice, slice]
 def run_network(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and deviation for (4, h, w) planes: image, white noise, speckle and gap."""
     with _loading:
-        session = _session()
+        session = _session(min(own_cores(), _MOST_THREADS))
     mean, deviation = session.run(None, {"planes": planes[None]})
     return mean[0, 0], deviation[0, 0]
 
@@ -45,14 +47,14 @@ def _spans(length: int) -> list[tuple[slice, slice]]:
 
 
 @cache
-def _session() -> Any:
+def _session(threads: int) -> Any:
     # onnxruntime writes a device id and queues telemetry on import, unless this is set by then.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    options.intra_op_num_threads = threads
     # Threads that spin while they wait take the cores from the dome fit of the next mosaic.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     model = (files("napari_mosaic.image") / "weights" / "denoiser.onnx").read_bytes()

@@ -17,6 +17,7 @@ _PIXELS_FOR_A_THREAD = 1_000_000
 # has once seen a block this large freed. That costs a fifth of a small restoration.
 np.empty(30 << 20, np.uint8)
 
+_thread = threading.local()
 _lock, _limit, _running = threading.Lock(), ExitStack(), 0
 
 
@@ -27,9 +28,19 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def one_core_each() -> None:
+    """Mark this thread as one of a pool that fills every core, so that it starts no more."""
+    _thread.alone = True
+
+
+def own_cores() -> int:
+    """The cores that this thread may use."""
+    return 1 if getattr(_thread, "alone", False) else usable_cores()
+
+
 def in_parts(work: Callable[[int, int], None], count: int, pixels: int) -> None:
     """Call `work(first, last)` on parts of `range(count)`, on every core if `pixels` is large."""
-    parts = min(usable_cores(), count, pixels // _PIXELS_FOR_A_THREAD)
+    parts = min(own_cores(), count, pixels // _PIXELS_FOR_A_THREAD)
     if parts < 2:
         work(0, count)
         return

@@ -118,8 +118,11 @@ def _outside_test(fit: Fit) -> tuple[Score, bool]:
         return NOTHING, False
     variance = float(np.vdot(first, second)) / np.count_nonzero(weights[0] & weights[1])
     samples = len(fit.used) * np.prod(fit.task.acquisition.frame_shape)
-    details = (x - wide_mean(x, np.ones_like(x), 7) for x in (first, second))
-    textured = agreement(*(x[3:-3, 3:-3] for x in details)).significant
+    # By signs alone, so that a few lamps do not drown the rest. Stripes agree along one axis only.
+    one, other = (np.sign(x - wide_mean(x, np.ones_like(x), 7))[3:-3, 3:-3] for x in means)
+    textured = all(
+        agreement(a[1:], b[:-1]).significant for a, b in ((one, other), (one.T, other.T))
+    )
     return Score(
         first.size + samples * variance / fit.model.sensor.noise.sigma**2, first.size
     ), textured

@@ -34,6 +34,9 @@ class Jitter(Term):
         telling = fit.used & (plan.exceptions[:, 3] == 0) & (information > 1)
         squares = (score[:, 3] - (share * score[:, :3]).sum(1))[telling] ** 2 / information[telling]
         squares /= linear.dispersion * (linear.crowding if fit.misfit else 1)
+        if fit.task.geometry.beam is not None:
+            # Scant overlaps show the errors of that beam as much as those of the gains.
+            squares /= 2
         # One spoiled shot is no jitter.
         limit = threshold(1) ** 2 * max(np.median(squares), 1) if len(squares) else 0
         return Score(np.minimum(squares, limit).sum(), len(squares))

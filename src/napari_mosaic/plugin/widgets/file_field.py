@@ -4,6 +4,7 @@ from functools import partial
 
 from magicgui.widgets import LineEdit
 from psygnal import Signal
+from qtpy.QtWidgets import QToolButton
 
 from napari_mosaic.plugin.widgets import dialogs, forms
 
@@ -16,6 +17,7 @@ class FileField:
     def __init__(self, label: str, tooltip: str, file_filter: str = "") -> None:
         self.path = LineEdit(tooltip=tooltip)
         self.path.native.setClearButtonEnabled(True)
+        self.path.native.findChild(QToolButton).setToolTip("Use no file")
         self.path.native.editingFinished.connect(lambda: self.chosen.emit())
         self.browse = forms.button("…", "Choose the file", partial(self._ask, label, file_filter))
         self.browse.native.setFixedWidth(28)
