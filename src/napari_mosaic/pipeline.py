@@ -189,11 +189,15 @@ def _stages(
 
 
 def _shown(
-    fits: Iterator[Fit], history: list[Progress], previews: bool
+    fits: Generator[Fit, None, Fit], history: list[Progress], previews: bool
 ) -> Generator[Round, None, Fit]:
-    """Yield each fit as a round, add it to `history`, and return the last."""
+    """Yield each fit as a round, add it to `history`, and return the final one."""
     before = None
-    for fit in fits:
+    while True:
+        try:
+            fit = next(fits)
+        except StopIteration as end:
+            return end.value
         image = fusion.preview(fit) if previews else np.empty((0, 0), np.float32)
         domes, energy = fit.model.on_scene, loop.energy(fit)
         state = next_round(
@@ -201,9 +205,10 @@ def _shown(
         )
         history.append(state.progress)
         before = domes
+        # The next round needs the memory.
+        del fit
         if previews:
             yield state
-    return fit
 
 
 def _rounds(

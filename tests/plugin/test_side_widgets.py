@@ -2,7 +2,7 @@
 
 import numpy as np
 from qtpy.QtCore import QPoint
-from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QToolButton
+from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QTabBar, QToolButton
 
 
 def test_they_fit_a_laptop_explain_themselves_and_leave_no_trace(analyst, qtbot, notifications):
@@ -18,6 +18,8 @@ def test_they_fit_a_laptop_explain_themselves_and_leave_no_trace(analyst, qtbot,
             toggle.setChecked(True)
         qtbot.wait(50)
         controls = widget.native.findChildren((QAbstractButton, QAbstractSpinBox, QComboBox))
+        # A tab bar has hidden arrows of its own.
+        controls = [control for control in controls if not isinstance(control.parent(), QTabBar)]
         assert [control for control in controls if not control.toolTip()] == []
         assert window.width() <= 1366 and window.height() <= 768
         (main,) = (control for control in controls if control.property("primary"))

@@ -1,6 +1,6 @@
 """The fit's one loop: step until the domes rest, and let the best-supported effect join."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 
 import numpy as np
 
@@ -23,8 +23,8 @@ _NEGLIGIBLE = 3e-4
 ENERGY = "misfit between the shots"
 
 
-def rounds(fit: Fit) -> Iterator[Fit]:
-    """Yield the fit at the start and after each round. The last one is final."""
+def rounds(fit: Fit) -> Generator[Fit, None, Fit]:
+    """Yield the fit at the start and after each round, and return the final one."""
     tried: dict[str, float] = {}
     joined, to_review = set(fit.terms), list[Term]()
     gains: list[float] = []
@@ -40,12 +40,13 @@ def rounds(fit: Fit) -> Iterator[Fit]:
             fit = reweighed(fit)
         yield fit
         if at_rest and to_review:
-            before = fit
+            before: Fit | None = fit
             for due in reversed(to_review):
                 tried.pop(due.name, None)
                 fit = due.review(fit)
             to_review = []
-            if fit is not before:
+            changed, before = fit is not before, None
+            if changed:
                 gains, at_rest = [], False
                 continue
         # Steps that have stopped shrinking are overshooting, or lack an effect.
@@ -77,7 +78,8 @@ def rounds(fit: Fit) -> Iterator[Fit]:
     # A fit that only idles is as good as one at rest.
     last = gains[-1] if gains else np.inf
     if not (at_rest and settled) and last > 100 * _NEGLIGIBLE * fit.residuals.image.size:
-        yield fit.with_term("unsettled")
+        return fit.with_term("unsettled")
+    return fit
 
 
 def energy(fit: Fit) -> float:

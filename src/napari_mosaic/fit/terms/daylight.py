@@ -120,9 +120,8 @@ def _outside_test(fit: Fit) -> tuple[Score, bool]:
     samples = len(fit.used) * np.prod(fit.task.acquisition.frame_shape)
     # By signs alone, so that a few lamps do not drown the rest. Stripes agree along one axis only.
     one, other = (np.sign(x - wide_mean(x, np.ones_like(x), 7))[3:-3, 3:-3] for x in means)
-    textured = all(
-        agreement(a[1:], b[:-1]).significant for a, b in ((one, other), (one.T, other.T))
-    )
+    axes = (one, other), (one.T, other.T)
+    textured = all(agreement(a[1:], b[:-1]).significant for a, b in axes)
     return Score(
         first.size + samples * variance / fit.model.sensor.noise.sigma**2, first.size
     ), textured

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_mosaic.fit import normal, passes
+from napari_mosaic.fit.cells import Cells
 from napari_mosaic.fit.priors import TIGHTEST
 from napari_mosaic.fit.residuals import TINY
 from napari_mosaic.fit.significance import (
@@ -64,14 +65,17 @@ class SceneMotion(Term):
         return score
 
     def _test(self, fit: Fit) -> Score:
-        system, crowding = _system(fit), fit.linear.crowding if fit.misfit else 1
+        cells, slope, unit, residual = _slopes(fit)
+        crowding, by_axis = fit.linear.crowding if fit.misfit else 1, (len(slope), 2, -1)
+        pulls = np.multiply(residual, slope, out=residual).reshape(by_axis)
+        free = np.maximum(1 - unit * unit, 0, out=unit).reshape(by_axis)
+        information = np.einsum("kan,kan->ka", np.square(slope, out=slope).reshape(by_axis), free)
         # Each variance is the cells' own scatter, so that speckle and glints prove nothing.
-        pulls = (system.planes.sum(1) * system.residual).reshape(len(fit.used), 2, -1)
-        scatter = np.maximum(np.einsum("kan,kan->ka", pulls, pulls), _information(system))
+        scatter = np.maximum(np.einsum("kan,kan->ka", pulls, pulls), information + 1e-9)
         squares = (pulls.sum(2) ** 2 / scatter)[fit.used].ravel() / crowding
         shake = Score(squares.sum(), len(squares)) if fit.task.held.sigma_shift != 0 else NOTHING
         pulls *= fit.task.times.astype(np.float32)[:, None, None]
-        drifts = system.cells.total(pulls.reshape(len(pulls), -1)).reshape(2, -1).astype(float)
+        drifts = cells.total(pulls.reshape(len(pulls), -1)).reshape(2, -1).astype(float)
         places = np.indices(fit.cells.shape).reshape(2, -1) * fit.cell_size
         paths = (*drifts, (drifts * _turn(fit, places.T).T).sum(0))
         chi2 = sum(values.sum() ** 2 / (values @ values + 1e-30) for values in paths)
@@ -269,23 +273,31 @@ def _shake_variances(
 
 
 def _system(fit: Fit) -> normal.System:
-    """Least squares in each shot's shift. The slopes down and across count as two images."""
+    """Least squares in each shot's shift."""
+    cells, slope, unit, residual = _slopes(fit)
+    planes, half = np.zeros((len(slope), 2, slope.shape[1]), np.float32), slope.shape[1] // 2
+    planes[:, 0, :half], planes[:, 1, half:] = slope[:, :half], slope[:, half:]
+    return normal.System(cells, planes, (unit,), residual)
+
+
+def _slopes(fit: Fit) -> tuple[Cells, np.ndarray, np.ndarray, np.ndarray]:
+    """That system's cells, derivatives, unit and residuals. Down and across count as two images."""
     cells, sums, linear = fit.cells, fit.inspection.cells, fit.linear
     # The cells' weights, as a share of those that noise alone would give them.
-    trust = (
-        linear.root**2 * np.float32(fit.model.sensor.noise.sigma**2) / (sums[passes.WEIGHT] + TINY)
+    trust = linear.root**2 * np.float32(fit.model.sensor.noise.sigma**2)
+    trust /= sums[passes.WEIGHT] + TINY
+    slope, residual = (
+        (sums[plane : plane + 2].swapaxes(0, 1) * trust[:, None]).reshape(len(trust), -1)
+        for plane in (passes.SLOPE_POWER, passes.PULL)
     )
-    power = np.hstack(sums[passes.SLOPE_POWER : passes.SLOPE_POWER + 2] * trust)
-    pull = np.hstack(sums[passes.PULL : passes.PULL + 2] * trust)
+    damping = 1 + np.float32(_FINEST**2) * slope
+    residual /= -np.sqrt(damping * (slope + TINY))
+    np.sqrt(np.divide(slope, damping, out=slope), out=slope)
+    del damping, trust
     height, width = cells.shape
     both = np.hstack([cells.index, cells.index + np.uint32(height * width)])
     cells = replace(cells, index=both, shape=(2 * height, width))
-    damping = 1 / np.sqrt(1 + np.float32(_FINEST**2) * power)
-    slope = np.sqrt(power) * damping
-    unit = slope * cells.at((cells.total(slope * slope) + TINY) ** -0.5)
-    planes = np.zeros((len(slope), 2, slope.shape[1]), np.float32)
-    half = slope.shape[1] // 2
-    planes[:, 0, :half], planes[:, 1, half:] = slope[:, :half], slope[:, half:]
-    system = normal.System(cells, planes, (unit,), -pull * damping / np.sqrt(power + TINY))
-    system.project(system.residual)
-    return system
+    unit = cells.at((cells.total(slope * slope) + TINY) ** -0.5)
+    unit *= slope
+    normal.System(cells, slope[:, None], (unit,), residual).project(residual)
+    return cells, slope, unit, residual
