@@ -34,9 +34,9 @@ def stages(folder):
         return ends[1] - ends[0], ends[-2] - ends[1], ends[-1] - ends[-2], len(ends) - 3
 
     start, domes, image, rounds = map(median, zip(*(times() for _ in range(25)), strict=True))
-    yield Row("…of which cutting windows, calibration and checks", start)
+    yield Row("…of which cutting windows and calibration", start)
     yield Row("…dome steps", domes, note=f"{rounds} rounds, with previews")
-    yield Row("…error bars, choice of β and the image step", image)
+    yield Row("…tests, verdict, error bars, choice of β and the image step", image)
 
 
 @case(SECTION, "`tv`, standard, from the frames alone", at_most=0.24)

@@ -23,14 +23,12 @@ def finite_kernel(function: Callable[..., Any]) -> Any:
 
 
 def is_cached(compiled: Any) -> bool:
-    """Whether a kernel is in memory or on disk, so that calling it will not compile it."""
+    """Whether a kernel is in memory, or has been compiled to disk before."""
     if compiled.stats.cache_path is None:
         return bool(compiled.signatures)
     source = Path(compiled.py_func.__code__.co_filename)
     indexes = Path(compiled.stats.cache_path).glob(f"{source.stem}.{compiled.__name__}-*.nbi")
-    return bool(compiled.signatures) or any(
-        index.stat().st_mtime >= source.stat().st_mtime for index in indexes
-    )
+    return bool(compiled.signatures) or any(indexes)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
