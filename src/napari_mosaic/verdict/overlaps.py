@@ -54,7 +54,7 @@ def along_edges(evidence: Evidence) -> Doubts:
     ) or law.photon > NOTABLE * linear.level:
         return
     # So it is under coarse speckle, whose own doubt names the edges if they are the cause.
-    if law.speckle and any(disagreement(evidence)):
+    if (law.photon or law.speckle) and any(disagreement(evidence)):
         return
     squares, freedom = sample_variances(fit)
     slopes = fit.cells.at(np.minimum(texture(fit), (linear.level / law.sigma) ** 2))

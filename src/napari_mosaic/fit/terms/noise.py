@@ -120,7 +120,7 @@ def final_law(fit: Fit) -> NoiseLaw:
         alike.append(((own * pair) ** 0.5 - own - taken) / (own - taken))
     grain = grains[int(np.argmin(np.abs(np.subtract(alike, shared / contrast))))]
     speckle = size * (contrast / grain.crowding(size)) ** 0.5
-    if law.speckle and grain.correlation > 1 and (law.photon or speckle < 0.8 * law.speckle):
+    if grain.correlation > 1 and (law.photon or speckle < 0.8 * law.speckle):
         # Coarse grains tell speckle from photon noise better than the growth of the variance does.
         rest = law.photon + (law.speckle**2 - speckle**2) * linear.level
         law = replace(law, photon=max(rest, 0), speckle=speckle if rest > 0 else law.speckle)
