@@ -1,5 +1,7 @@
 """What an instrument meets outdoors is found from bare frames and undone, alone and together."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -268,3 +270,25 @@ def test_one_lamp_does_not_turn_daylight_into_a_fixed_pattern():
     scene[40:44, 50:54] = 4
     run = nm.simulate(scene, None, 9, 0.02, seed=0, path=nm.ReturnPath(daylight=0.3))
     assert nm.restore(run, "tv").daylight is not None
+
+
+def test_sharp_daylight_under_little_noise_is_no_hot_pixels(make_bench):
+    bench = make_bench(0.004)
+    result = tv(bench.shots + passive(bench))
+    assert len(result.calibration.bad_pixels) == 0
+    assert bench.psnr(result.image) > bench.oracle() - 0.8
+
+
+def test_hot_pixels_that_no_thumbnail_leaves_dark_are_found():
+    shape, camera = (151, 91), replace(nm.Camera.digital(12), hot=0.002)
+    scene, centers = nm.sample_scene("camera", shape), nm.square_tiling(shape, 8)
+    run = nm.simulate(scene, centers, 9, 0.02, 0.4, seed=0, camera=camera, thumbnail=40)
+    assert run.truth.psnr(nm.restore(run, "tv").image) > 34
+
+
+def test_thumbnails_without_dark_or_overlap_leave_the_offset_in_doubt():
+    scene = nm.sample_scene("camera", (160, 160))
+    run = nm.simulate(scene, nm.square_tiling((160, 160), 3), 29, 0.05, seed=0, thumbnail=52)
+    assert "offset" in " ".join(nm.restore(run, "tv").doubts)
+    held = nm.restore(run, "tv", calibration=nm.Calibration(offset=0))
+    assert "camera's offset" not in " ".join(held.doubts)

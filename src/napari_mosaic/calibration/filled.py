@@ -5,10 +5,8 @@ lit alike, while the scene in it differs. So the slope that all share at one pla
 """
 
 import numpy as np
-from scipy import fft
 
 from napari_mosaic.calibration.geometry import Geometry
-from napari_mosaic.calibration.lattice import find_lattice
 from napari_mosaic.calibration.levels import Levels, block_means, signal, spread_shots
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Beam, nodes
@@ -31,6 +29,8 @@ def filled_thumbnails(
     overlap = len(corners) * sides.prod() / np.prod(np.ptp(corners, axis=0) + sides, dtype=float)
     if overlap > _MOST_OVERLAP or len(corners) < _LEAST_SHOTS:
         return None
+    from napari_mosaic.calibration.lattice import find_lattice
+
     middles = corners + (sides - 1) / 2
     # At the field's edge a thumbnail may have been moved inward.
     inner = ((corners > 0) & (corners + sides < acquisition.shape)).all(1)
@@ -91,6 +91,8 @@ def _shared_light(cells: np.ndarray, noise: float, known: float | None) -> tuple
 
 def _integrated(down: np.ndarray, across: np.ndarray) -> np.ndarray:
     """The surface whose steps are nearest to these."""
+    from scipy import fft
+
     source = np.diff(down, axis=0, prepend=0, append=0) + np.diff(across, prepend=0, append=0)
     rows, cols = (2 * np.cos(np.pi * np.arange(side) / side) - 2 for side in source.shape)
     curvature = rows[:, None] + cols

@@ -107,7 +107,7 @@ def best_term(fit: Fit, tried: Mapping[str, float]) -> tuple[Term | None, float]
 def _has_settled(gains: list[float], before: Fit, after: Fit) -> bool:
     """Whether the steps that gained so much, the last from `before` to `after`, are enough."""
     gain, enough = gains[-1], _AT_REST * np.count_nonzero(before.used)
-    coming = gain * min(gain / gains[-2], 1) if len(gains) > 1 and gains[-2] > 0 else gain
+    coming = gain * gain / gains[-2] if len(gains) > 1 and gains[-2] > gain else gain
     # A spread that has changed matters as far as it is not small beside the domes' own errors.
     errors = 1 / np.maximum(np.einsum("kaa->a", before.linear.blocks) / len(before.used), 1e-12)
     spreads = np.log((after.plan.variances + errors) / (before.plan.variances + errors))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_mosaic.calibration.filled import filled_thumbnails
 from napari_mosaic.calibration.flat import response_of
 from napari_mosaic.calibration.geometry import Geometry
 from napari_mosaic.calibration.levels import Floor, Levels, block_means, first_look, signal
@@ -55,6 +56,9 @@ def first_fit(
         sigma_w=_first(held.sigma_w, acquisition.sigma_w),
     )
     levels = _levels(acquisition, held)
+    known = _first(held.offset, None if acquisition.dark is None else 0.0)
+    if filled := filled_thumbnails(acquisition, levels, known):
+        levels = replace(levels, offset=filled[1], peak=levels.peak + levels.offset - filled[1])
     centers = _first(held.centers, guess.centers, acquisition.centers)
     radii = _first(held.radii, guess.radii, acquisition.radius)
     radii = None if radii is None else np.full(len(acquisition), radii)
@@ -69,15 +73,10 @@ def first_fit(
             return fit.changed(thorough=fit.linear.dark_dispersion > 2)
         del fit
 
-    from napari_mosaic.calibration.filled import filled_thumbnails
-    from napari_mosaic.calibration.locate import locate
+    if filled and held.beam is None and held.centers is None and held.radii is None:
+        return _begin(Task(acquisition, held, settings, levels, filled[0], masked), start, guess)
 
-    free = held.beam is None and held.centers is None and held.radii is None
-    known = _first(held.offset, None if acquisition.dark is None else 0.0)
-    if free and (filled := filled_thumbnails(acquisition, levels, known)):
-        geometry, offset = filled
-        levels = replace(levels, offset=offset, peak=levels.peak + levels.offset - offset)
-        return _begin(Task(acquisition, held, settings, levels, geometry, masked), start, guess)
+    from napari_mosaic.calibration.locate import locate
 
     geometry = locate(acquisition, levels, centers, radii, faint)
     if held.centers is not None and (geometry.measured or geometry.reordered):

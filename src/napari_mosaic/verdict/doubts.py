@@ -22,6 +22,7 @@ CHECKS = (
     support.shading,
     support.lost_shots,
     support.unchecked_domes,
+    support.unknown_offset,
     support.unsettled,
 )
 

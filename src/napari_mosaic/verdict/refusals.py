@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from napari_mosaic.fit.residuals import Maps
 from napari_mosaic.fit.start import wrong_held_radius
 from napari_mosaic.fit.state import Fit
+from napari_mosaic.model.calibration import NoiseLaw
 from napari_mosaic.model.ranks import median, quantile
 
 # Fully developed speckle leaves about this misfit. More is no mosaic.
@@ -19,9 +21,7 @@ def check(fit: Fit) -> None:
     """Raise a `MosaicError` if the fit shows that the frames cannot be restored as they are."""
     task, used = fit.task, fit.used
     acquisition = task.acquisition
-    weight, back = (values.sum(dtype=float) for values in fit.residuals.maps[:2])
-    lit = back / np.sqrt(weight + 1e-30) / fit.model.sensor.noise.sigma
-    if not used.any() or not lit > _LEAST_STRENGTH:
+    if not used.any() or not _holds_light(fit):
         raise acquisition.refusal(f"the frames hold only noise. {_MOSAIC}")
     radius, planned = median(fit.model.domes.radii[used]), median(task.geometry.radii)
     growth = max(radius / planned, planned / radius)
@@ -51,6 +51,19 @@ def check(fit: Fit) -> None:
         raise acquisition.refusal(
             f"the shots disagree by {fit.misfit:.0%} of their signal where they overlap. {advice}"
         )
+
+
+def _holds_light(fit: Fit) -> bool:
+    def strength(maps: Maps) -> float:
+        weight, back = (values.sum(dtype=float) for values in maps[:2])
+        return back / np.sqrt(weight + 1e-30) / sigma
+
+    # Under strong speckle, the noise law's weights count little but the dark.
+    residuals, sigma = fit.residuals, fit.model.sensor.noise.sigma
+    return (
+        strength(residuals.maps) > _LEAST_STRENGTH
+        or strength(residuals.fused_under(NoiseLaw(sigma))) > _LEAST_STRENGTH
+    )
 
 
 def _misplaced(fit: Fit) -> bool:

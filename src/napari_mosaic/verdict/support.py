@@ -119,6 +119,27 @@ def unchecked_domes(evidence: Evidence) -> Doubts:
         )
 
 
+def unknown_offset(evidence: Evidence) -> Doubts:
+    """Without dark ground, only overlaps tell the offset from the scene and the domes' width."""
+    fit, plain, acquisition = evidence.fit, evidence.plain, evidence.fit.task.acquisition
+    known = fit.task.held.offset is not None or acquisition.dark is not None
+    if known or plain.light[plain.root > 0].min() < NOTABLE / 5:
+        return
+    level, width = (plain.project(x.copy()).ravel() for x in (plain.root, plain.planes[:, 2]))
+    information = float(level @ level) - float(level @ width) ** 2 / (float(width @ width) + 1e-30)
+    error = min((plain.dispersion / max(information, 1e-30)) ** 0.5, plain.level)
+    if fit.task.geometry.beam is not None:
+        # A beam that is the thumbnails' shared light follows any error of the offset.
+        error = max(error, NOTABLE * plain.level, 2 * evidence.tolerable)
+    if error > evidence.tolerable:
+        yield (
+            "The frames hold no dark ground and hardly overlap, so they give the camera's offset "
+            f"only to about {error / plain.level:.0%} of the scene's brightness. The image's level "
+            "and contrasts may be off by as much, all over the field, in the pattern of the "
+            "tiling. Give a dark frame or the offset, or read larger thumbnails."
+        )
+
+
 def unsettled(evidence: Evidence) -> Doubts:
     """A fit that was still moving when it had to stop."""
     if "unsettled" in evidence.fit.terms:

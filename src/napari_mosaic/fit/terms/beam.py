@@ -187,6 +187,8 @@ def _recentred(fit: Fit, beam: Beam) -> Fit:
     for _ in range(8):
         away = (places - center[:, None]) / scale
         weighted = beam.image * Beam().sample(*away)
+        if not weighted.sum() > 0:
+            break
         margins = np.array([weighted.sum(1), weighted.sum(0)]) / weighted.sum()
         center += np.clip(scale * (margins * away).sum(1), -0.1, 0.1) * (held.centers is None)
         scale *= float(np.clip(np.vdot(margins, away**2), 0.95, 1.05)) ** (held.radii is None)

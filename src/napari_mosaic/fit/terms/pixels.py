@@ -126,7 +126,7 @@ def with_bad_pixels(fit: Fit, darks: Darks | None = None) -> Fit:
     if fit.witness is not None:
         # The passive image has taken in whatever is the same in all frames.
         mean, lowest, highest = (x + fit.residuals.daylight for x in (mean, lowest, highest))
-    (high, texture), (low, _), (top, _) = (_above_neighbours(x) for x in (mean, lowest, highest))
+    (high, texture), (low, rough), (top, _) = map(_above_neighbours, (mean, lowest, highest))
     error = variance / np.maximum(weight, 1e-3)
     usual = np.maximum(robust_variance(high[weight >= np.median(weight)]), error)
     lone = high**2 > threshold(mean.size) ** 2 * np.maximum(usual, texture**2 / 4)
@@ -135,7 +135,16 @@ def with_bad_pixels(fit: Fit, darks: Darks | None = None) -> Fit:
     # Counts that hardly vary anywhere say nothing of a pixel that never does.
     stuck = (lowest == highest) & (weight > 5)
     stuck &= np.count_nonzero(stuck) < 0.1 * np.count_nonzero(weight > 5)
-    bad = (lone & (hot | dead)) | stuck | (covered & np.isnan(lowest))
+    # Where no shot leaves a pixel dark: a fault adds as much to the dimmest shot as to the
+    # brightest, while a glint follows the light.
+    dimmest, brightest = lowest - low, highest - top
+    unmoved = (brightest > 2 * dimmest + 3 * variance**0.5) & (top < 1.3 * low)
+    unmoved &= low**2 > threshold(mean.size) ** 2 * np.maximum(4 * variance, rough**2)
+    wild = (lone & (hot | dead)) | unmoved
+    if fit.witness is not None:
+        # Daylight has fine detail of its own, and takes in a milder fault at no cost.
+        wild &= np.abs(high) > fit.linear.level + 3 * texture
+    bad = wild | stuck | (covered & np.isnan(lowest))
     before = fit.model.sensor.bad_pixels
     if fit.witness is not None:
         bad[*before.T] = True
