@@ -33,8 +33,8 @@ def test_gradient_matches_finite_differences(bench):
     run = shoot(bench)
     objective, theta = held_image_objective(run, run.truth.scene)
     theta += np.random.default_rng(0).normal(0, 0.2, theta.shape)
-    nudges = 1e-5 * np.eye(theta.size).reshape(-1, *theta.shape)
-    slopes = [(objective(theta + d)[0] - objective(theta - d)[0]) / 2e-5 for d in nudges]
+    nudges = 1e-6 * np.eye(theta.size).reshape(-1, *theta.shape)
+    slopes = [(objective(theta + d)[0] - objective(theta - d)[0]) / 2e-6 for d in nudges]
     np.testing.assert_allclose(objective(theta)[1].ravel(), slopes, rtol=1e-5, atol=1e-3)
 
 

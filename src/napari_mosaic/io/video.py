@@ -52,7 +52,8 @@ def write_video(
             # With "file:", no part of a folder's name is taken for a protocol.
             with av.open(f"file:{temporary}", "w", "mp4", {"movflags": "+faststart"}) as file:
                 video = file.add_stream("libx264", rate, {"crf": _QUALITY, "preset": "veryfast"})
-                (video.width, video.height), video.pix_fmt = layout.whole, "yuv420p"
+                codec = video.codec_context
+                (codec.width, codec.height), codec.pix_fmt = layout.whole, "yuv420p"
                 for index, still in enumerate(stills):
                     picture = layout.draw(index, still, scale)
                     file.mux(video.encode(av.VideoFrame.from_image(picture)))
