@@ -21,11 +21,13 @@ from .model.acquisition import Truth as Truth
 from .model.beam import Beam as Beam
 from .model.beam import Domes as Domes
 from .model.bench import Camera as Camera
+from .model.bench import Gating as Gating
 from .model.bench import Laser as Laser
 from .model.bench import ReturnPath as ReturnPath
 from .model.calibration import Calibration as Calibration
 from .model.calibration import NoiseLaw as NoiseLaw
 from .model.errors import MosaicError as MosaicError
+from .model.gates import Profiles as Profiles
 from .model.marks import Mark as Mark
 from .model.psf import airy_psf as airy_psf
 from .model.psf import gaussian_psf as gaussian_psf
@@ -41,6 +43,7 @@ from .pipeline import restore as restore
 from .pipeline import restore_rounds as restore_rounds
 from .restoration import Restoration as Restoration
 from .simulation.beam_shapes import shaped_beam as shaped_beam
+from .simulation.relief import sample_relief as sample_relief
 from .simulation.scenes import sample_scene as sample_scene
 from .simulation.simulator import simulate as simulate
 from .tuning import best_beta as best_beta

@@ -1,4 +1,4 @@
-"""Restoration, as every interface calls it. `_stages` is the whole of it."""
+"""Restoration, as every interface calls it. `_stages` is the whole of it for one mosaic."""
 
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -21,6 +21,7 @@ from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.limits import check_restorable
 from napari_mosaic.model.settings import Settings
 from napari_mosaic.restoration import Progress, Restoration, Round, next_round
+from napari_mosaic.sweep import stages as sweep
 from napari_mosaic.verdict import refusals
 from napari_mosaic.verdict.doubts import doubts_about
 
@@ -60,7 +61,8 @@ def restore(
     Returns
     -------
     Restoration
-        The image in counts, the domes in pixels, and any `doubts`.
+        The image in counts, the domes in pixels, and any `doubts`. A sweep of gates gives
+        the `range` too.
 
     Raises
     ------
@@ -224,7 +226,8 @@ def _rounds(
     check_restorable(
         len(acquisition), acquisition.shape, acquisition.source, acquisition.frame_shape
     )
-    stages = _stages(acquisition, settings, calibration or Calibration(), start, expected, previews)
+    steps = sweep.stages if acquisition.gates else _stages
+    stages = steps(acquisition, settings, calibration or Calibration(), start, expected, previews)
     while True:
         with serial_blas():
             state = next(stages)

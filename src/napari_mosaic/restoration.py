@@ -11,11 +11,14 @@ from napari_mosaic.model.beam import Beam, Domes
 from napari_mosaic.model.calibration import Calibration, NoiseLaw
 from napari_mosaic.model.forward import Background, Model, Motion, Sensor
 from napari_mosaic.model.fused import Fused
+from napari_mosaic.model.ranging import Ranging, shading_map
 from napari_mosaic.model.settings import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# The images of single gates are kept up to this many pixels, for a slider that goes to and fro.
+_RECENT_PIXELS = 1 << 23
 # The dome table's flags, and what each means. Its column `used` says whether a shot was left out.
 FLAGS = {
     "excluded": "You left this shot out.",
@@ -70,6 +73,9 @@ class Restoration:
         none.
     row_levels, column_levels
         (K, h) and (K, w) counts that banding and smear add to each frame; None without them.
+    ranging
+        For a sweep, its gates and their profiles; None for a plain mosaic. `image` is then the
+        reflectance, and the dome table has a column `delay`.
 
     Examples
     --------
@@ -93,6 +99,37 @@ class Restoration:
     left_out: np.ndarray | None = None
     row_levels: np.ndarray | None = None
     column_levels: np.ndarray | None = None
+    ranging: Ranging | None = None
+
+    @property
+    def range(self) -> np.ndarray | None:
+        """In metres; NaN where nothing returns or only one gate sees it, and None without gates."""
+        return None if self.ranging is None else self.ranging.range
+
+    @property
+    def range_uncertainty(self) -> np.ndarray | None:
+        """The standard deviation of the error of each pixel's `range`, in metres."""
+        return None if self.ranging is None else self.ranging.uncertainty
+
+    def gate_image(self, gate: int) -> np.ndarray:
+        """One gate of a sweep by itself, in counts, as this result's method denoises it."""
+        from napari_mosaic.image.image_steps import ImageStep
+
+        assert self.ranging is not None
+        recent = vars(self).setdefault("_recent_gates", {})
+        if (image := recent.get(gate)) is None:
+            maps = self.ranging.maps.channel(gate)
+            image = recent[gate] = ImageStep(self.settings, maps)(maps)
+            for old in list(recent)[: -_RECENT_PIXELS // image.size - 1]:
+                recent.pop(old, None)
+        return image
+
+    def scene_of(self, k: int) -> np.ndarray:
+        """The scene as shot k saw it: `image`, or in a sweep its own gate's."""
+        if self.ranging is None:
+            return self.image
+        gate = int(self.ranging.gates.of_shot[k])
+        return self.gate_image(gate) * shading_map(self.ranging.shading[gate], self.image.shape)
 
     @property
     def sigma(self) -> float:

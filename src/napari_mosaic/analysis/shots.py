@@ -94,7 +94,7 @@ def compare_shot(
     window = window_at(start, stop - start)
     data = acquisition.frame(k)[window_at(start - corner, stop - start)].astype(float)
 
-    expected = predict(model, result.image, k, window)
+    expected = predict(model, result.scene_of(k), k, window)
     valid = np.isfinite(data) & np.isfinite(expected) & (data < sensor.saturation)
     if sensor.response is not None:
         valid &= sensor.response[window] > 0

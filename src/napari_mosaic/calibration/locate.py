@@ -13,7 +13,7 @@ from napari_mosaic.model.acquisition import Acquisition
 
 # A table's width is replaced if it is off by more than this factor; the fit mends less.
 _WIDTH_TOLERANCE = 1.35
-_MOST_ASSIGNMENTS = 4_000_000
+MOST_ASSIGNMENTS = 4_000_000
 _IF_THUMBNAILS = ". If these frames are thumbnails, they need top and left in their shot table"
 
 
@@ -23,12 +23,14 @@ def locate(
     centers: np.ndarray | None,
     radii: np.ndarray | None,
     faint: bool = False,
+    found: Survey | None = None,
 ) -> Geometry:
     """Find what is missing of `centers` and `radii`, and correct what the frames contradict.
 
     `faint` says that there is light where the table puts it, if perhaps too little to survey.
+    `found` is the frames' survey, if it has been made.
     """
-    found = survey(acquisition, levels)
+    found = found or survey(acquisition, levels)
     if acquisition.origins is not None and centers is None and acquisition.commands is None:
         found = _at_thumbnail_middles(acquisition, found)
     if found.lit.sum() < max(2, min(len(acquisition) // 20, 10)):
@@ -189,7 +191,7 @@ def _seat(
     depth = np.minimum(vacant + 0.5, np.array(acquisition.shape) - 0.5 - vacant).min(1)
     vacant, depth = vacant[depth > -0.25 * found.radius], depth[depth > -0.25 * found.radius]
     waiting = shots[~seated & ~laser_off]
-    if 0 < len(waiting) * len(vacant) <= _MOST_ASSIGNMENTS:
+    if 0 < len(waiting) * len(vacant) <= MOST_ASSIGNMENTS:
         away = np.linalg.norm(found.centers[waiting, None] - vacant, axis=2) / found.radius
         # With no light to go by, a site amid the scan is likelier than one on its rim.
         crowd = spatial.KDTree(centers[seated]).query(vacant, min(4, seated.sum()))[0]

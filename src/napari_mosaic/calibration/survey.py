@@ -60,6 +60,26 @@ class Survey:
         matched = _blurred(self.cells[shots], width) * (2 * np.sqrt(np.pi) * width)
         return self._look_up(matched, np.arange(len(shots))[:, None], shots[:, None], places)
 
+    def misfit_at(self, places: np.ndarray, radius: float) -> np.ndarray:
+        """(K, n): each shot's χ², less a constant, if it were the one of n domes at `places`.
+
+        The scene is all the shots' light over all the domes', in whatever order they were taken.
+        """
+        rows, cols = (self.corners[:, a, None] + np.arange(self.cells.shape[1 + a]) for a in (0, 1))
+        first, shape = self.corners.min(0), np.ptp(self.corners, axis=0) + self.cells.shape[1:]
+        index = (rows - first[0])[:, :, None] * shape[1] + (cols - first[1])[:, None]
+        down, across = _bells((places + 0.5) / self.size - 0.5 - first, radius / self.size, shape)
+        light, count = (
+            np.bincount(index.ravel(), x, shape.prod()) for x in (self.cells.ravel(), None)
+        )
+        scene = (light * (light > 3 * np.sqrt(count))).reshape(shape) / (down.T @ across + 0.1)
+        misfits = np.empty((len(rows), len(places)))
+        for k, own in enumerate(scene.ravel()[index]):
+            bells = down[:, rows[k] - first[0]], across[:, cols[k] - first[1]]
+            misfits[k] = ((bells[0] ** 2 @ own**2) * bells[1] ** 2).sum(1)
+            misfits[k] -= 2 * ((bells[0] @ (own * self.cells[k])) * bells[1]).sum(1)
+        return misfits
+
     def _look_up(
         self, maps: np.ndarray, which: np.ndarray, shots: np.ndarray, places: np.ndarray
     ) -> np.ndarray:
@@ -69,10 +89,13 @@ class Survey:
         return maps[which, rows, cols] * inside
 
 
-def survey(acquisition: Acquisition, levels: Levels) -> Survey:
-    """Find every spot, and their common radius."""
+def survey(acquisition: Acquisition, levels: Levels, like: Survey | None = None) -> Survey:
+    """Find every spot, and their common radius; on the cells of another survey, if it is `like`."""
     # Faint wings say nothing reliable, however little noise they have.
     levels = replace(levels, sigma=max(levels.sigma, _FINEST * levels.peak))
+    if like is not None:
+        own = binned(acquisition, levels, like.size, like.radius)
+        return _survey(acquisition, *own, like.size, like.radius)
     # The first guess is that the domes just cover the field.
     pitch = np.sqrt(np.prod(acquisition.shape, dtype=float) / len(acquisition))
     radius, size, cells = min(pitch / STANDARD_PITCH, min(acquisition.frame_shape) / 3), 0, None

@@ -38,7 +38,8 @@ def fuse(fit: Fit, law: NoiseLaw, variances: np.ndarray) -> tuple[Fused, np.ndar
         unknown = saturated & (least * np.sqrt(weight) < STANDS_OUT**0.5 * law.sigma)
         weight, back = np.where(unknown, bound.weight, weight), np.where(unknown, bound.back, back)
     # Far down a dome whose place is unsure, its light is anyone's guess.
-    unsure = median((variances[:, 0] / fit.model.domes.radii**2)[fit.used])
+    relative = (variances[:, 0] / fit.model.domes.radii**2)[fit.used]
+    unsure = median(relative) if len(relative) else 0
     reach = max(_WING_ERROR / np.sqrt(unsure + 1e-12), 2)
     if reach * fit.radius < fit.reach and weight.min() < (
         least := np.exp(-(reach**2)) * weight.max()

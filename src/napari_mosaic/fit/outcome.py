@@ -10,6 +10,7 @@ from napari_mosaic.fit.frames import found_model
 from napari_mosaic.fit.priors import CENTER, GAIN, RADIUS
 from napari_mosaic.fit.state import Fit
 from napari_mosaic.fit.terms import TERMS
+from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.calibration import Calibration, NoiseLaw
 
 # A sentence names this many shots.
@@ -64,7 +65,7 @@ def calibration_of(fit: Fit, law: NoiseLaw, rerun: bool) -> Calibration:
         floor=model.sensor.floor,
     )
     if rerun and task.held.findings:
-        account = [s for s in task.held.findings if not s.startswith(("Misfires", "Shots "))]
+        account = without_flags(task.held.findings)
     else:
         final = fit.with_sensor(noise=law) if fit.witness is None else fit
         account = [
@@ -73,7 +74,9 @@ def calibration_of(fit: Fit, law: NoiseLaw, rerun: bool) -> Calibration:
             *(sentence for term in TERMS for sentence in term.findings(final)),
             *_camera(fit),
         ]
-    return replace(found, findings=(*account, *_flags(fit)))
+    return replace(
+        found, findings=(*account, *flag_sentences(task.acquisition, fit.flags, fit.used, fit.kept))
+    )
 
 
 def maps_of(fit: Fit) -> dict[str, Any]:
@@ -87,22 +90,30 @@ def maps_of(fit: Fit) -> dict[str, Any]:
     }
 
 
-def listed(fit: Fit, shots: np.ndarray) -> str:
+def listed(acquisition: Acquisition, shots: np.ndarray) -> str:
     """The first of these shots by name, and how many more there are."""
-    names = ", ".join(map(fit.task.acquisition.shot_label, shots[:_LISTED].tolist()))
+    names = ", ".join(map(acquisition.shot_label, shots[:_LISTED].tolist()))
     return names + (f" and {len(shots) - _LISTED:,} more" if len(shots) > _LISTED else "")
 
 
-def _flags(fit: Fit) -> list[str]:
+def flag_sentences(
+    acquisition: Acquisition, flags: np.ndarray, used: np.ndarray, kept: np.ndarray
+) -> list[str]:
+    """The shots with each flag, by name."""
     groups = {
-        words: np.flatnonzero((fit.flags == flag) & (fit.used == used) & (fit.kept == used))
-        for (flag, used), words in _FLAG_SENTENCES.items()
+        words: np.flatnonzero((flags == flag) & (used == counts) & (kept == counts))
+        for (flag, counts), words in _FLAG_SENTENCES.items()
     }
     return [
-        f"{words}: {listed(fit, shots)} (counted from 0)."
+        f"{words}: {listed(acquisition, shots)} (counted from 0)."
         for words, shots in groups.items()
         if len(shots)
     ]
+
+
+def without_flags(findings: tuple[str, ...]) -> list[str]:
+    """The findings less those of `flag_sentences`."""
+    return [found for found in findings if not found.startswith(tuple(_FLAG_SENTENCES.values()))]
 
 
 def _domes(fit: Fit, found: Calibration) -> list[str]:

@@ -188,11 +188,13 @@ class Plan:
         spreads[GAIN], learning[GAIN] = _USUAL[GAIN], True
         return replace(self, spreads=spreads, learning=learning)
 
+    def evidence(self, system: System) -> np.ndarray:
+        """(K, 4): one over the variance with which each shot measures its nominal dome."""
+        return 1 / (self.variances + 2 / (np.einsum("kaa->ka", system.blocks) + 1e-12))
+
     def errors(self, system: System) -> np.ndarray:
         """The variances of the seven unknowns of `correction`."""
-        information = np.einsum("kaa->ka", system.blocks) + 1e-12
-        evidence = 1 / (self.variances + 2 / information)
-        return 1 / (np.tensordot(evidence, self.layout**2, 2) + self.precision)
+        return 1 / (np.tensordot(self.evidence(system), self.layout**2, 2) + self.precision)
 
     def as_measured(self, system: System, given: bool) -> np.ndarray:
         """`nominal`; a plan that was `given` gets only corrections that are more than chance."""

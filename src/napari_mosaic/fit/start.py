@@ -46,27 +46,16 @@ def first_fit(
     `held` is kept throughout. The domes `start` and the instrument `expected` are only first
     guesses.
     """
-    settings.check(acquisition)
-    if start is not None and len(start) != len(acquisition):
-        raise acquisition.refusal(f"the start has {len(start)} domes for {len(acquisition)} shots")
-    held, guess = held.checked(acquisition), (expected or Calibration()).checked(acquisition)
-    held = replace(
-        held,
-        sigma_c=_first(held.sigma_c, acquisition.sigma_c),
-        sigma_w=_first(held.sigma_w, acquisition.sigma_w),
-    )
-    levels = _levels(acquisition, held)
-    known = _first(held.offset, None if acquisition.dark is None else 0.0)
-    if filled := filled_thumbnails(acquisition, levels, known):
+    held, guess = checked(acquisition, settings, held, start, expected)
+    levels = levels_of(acquisition, held)
+    if filled := filled_thumbnails(acquisition, levels, known_offset(acquisition, held)):
         levels = replace(levels, offset=filled[1], peak=levels.peak + levels.offset - filled[1])
-    centers = _first(held.centers, guess.centers, acquisition.centers)
-    radii = _first(held.radii, guess.radii, acquisition.radius)
-    radii = None if radii is None else np.full(len(acquisition), radii)
-    masked = _masked(acquisition, settings, levels)
+    centers, radii = given_domes(acquisition, held, guess)
+    masked = masked_samples(acquisition, settings, levels)
     faint = False
     if centers is not None and radii is not None and _in_view(acquisition, centers, radii):
         task = Task(acquisition, held, settings, levels, Geometry(centers, radii), masked)
-        fit = _begin(task, start, guess)
+        fit = begin(task, start, guess)
         fair, faint = _judge(fit)
         if fair:
             # Where the dark itself is wrong, effects are looked for before the first step.
@@ -74,11 +63,51 @@ def first_fit(
         del fit
 
     if filled and held.beam is None and held.centers is None and held.radii is None:
-        return _begin(Task(acquisition, held, settings, levels, filled[0], masked), start, guess)
+        return begin(Task(acquisition, held, settings, levels, filled[0], masked), start, guess)
 
     from napari_mosaic.calibration.locate import locate
 
-    geometry = locate(acquisition, levels, centers, radii, faint)
+    geometry = as_held(acquisition, held, locate(acquisition, levels, centers, radii, faint), radii)
+    return begin(Task(acquisition, held, settings, levels, geometry, masked), start, guess)
+
+
+def checked(
+    acquisition: Acquisition,
+    settings: Settings,
+    held: Calibration,
+    start: Domes | None,
+    expected: Calibration | None,
+) -> tuple[Calibration, Calibration]:
+    """What is held and what is only guessed, if they and the `settings` suit the acquisition."""
+    settings.check(acquisition)
+    if start is not None and len(start) != len(acquisition):
+        raise acquisition.refusal(f"the start has {len(start)} domes for {len(acquisition)} shots")
+    held, guess = held.checked(acquisition), (expected or Calibration()).checked(acquisition)
+    return replace(
+        held,
+        sigma_c=_first(held.sigma_c, acquisition.sigma_c),
+        sigma_w=_first(held.sigma_w, acquisition.sigma_w),
+    ), guess
+
+
+def known_offset(acquisition: Acquisition, held: Calibration) -> float | None:
+    """The offset, if it is held or a dark frame has taken it off."""
+    return _first(held.offset, None if acquisition.dark is None else 0.0)
+
+
+def given_domes(
+    acquisition: Acquisition, held: Calibration, guess: Calibration
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The (K, 2) centres and (K,) radii to start from, as far as anything gives them."""
+    radii = _first(held.radii, guess.radii, acquisition.radius)
+    radii = None if radii is None else np.full(len(acquisition), radii)
+    return _first(held.centers, guess.centers, acquisition.centers), radii
+
+
+def as_held(
+    acquisition: Acquisition, held: Calibration, geometry: Geometry, radii: np.ndarray | None
+) -> Geometry:
+    """What a survey that began with these `radii` found; refused if it contradicts `held`."""
     if held.centers is not None and (geometry.measured or geometry.reordered):
         raise acquisition.refusal(
             "the spots are not at the calibration's centres, so it is that of another scan. Leave "
@@ -86,8 +115,7 @@ def first_fit(
         )
     if held.radii is not None and geometry.radii is not radii and not (held.beam or Beam()).order:
         raise wrong_held_radius(acquisition, median(held.radii), median(geometry.radii))
-    geometry = replace(geometry, radii=_first(held.radii, geometry.radii), surveyed=True)
-    return _begin(Task(acquisition, held, settings, levels, geometry, masked), start, guess)
+    return replace(geometry, radii=_first(held.radii, geometry.radii), surveyed=True)
 
 
 def wrong_held_radius(acquisition: Acquisition, held: float, found: float) -> MosaicError:
@@ -103,7 +131,8 @@ def _first(*choices: Any) -> Any:
     return next((choice for choice in choices if choice is not None), None)
 
 
-def _levels(acquisition: Acquisition, held: Calibration) -> Levels:
+def levels_of(acquisition: Acquisition, held: Calibration) -> Levels:
+    """The first look at the frames, with what is held of it."""
     levels = first_look(acquisition)
     if held.saturation is not None and held.saturation < levels.offset + 3 * levels.sigma:
         raise acquisition.refusal(
@@ -116,7 +145,7 @@ def _levels(acquisition: Acquisition, held: Calibration) -> Levels:
     return replace(levels, floor=floor)
 
 
-def _masked(acquisition: Acquisition, settings: Settings, levels: Levels) -> np.ndarray:
+def masked_samples(acquisition: Acquisition, settings: Settings, levels: Levels) -> np.ndarray:
     """What the user has masked, and the markers of every frame, as (shot, row, col)."""
     runs = [(k, row, col) for k, row, *run in settings.masked for col in range(*run)]
     places = (acquisition.corners[:, None] + levels.markers).reshape(-1, 2)
@@ -124,16 +153,24 @@ def _masked(acquisition: Acquisition, settings: Settings, levels: Levels) -> np.
     return np.vstack([np.array(runs, int).reshape(-1, 3), np.column_stack([shots, places])])
 
 
-def _begin(task: Task, start: Domes | None, guess: Calibration) -> Fit:
-    acquisition, held, geometry, levels = task.acquisition, task.held, task.geometry, task.levels
-    count, gains = len(acquisition), np.ones(len(acquisition))
+def nominal_gains(task: Task) -> np.ndarray:
+    """Each pulse's energy over the usual one, as far as that is known before the fit."""
+    energies, gains = task.acquisition.energies, np.ones(len(task.acquisition))
     if task.metered:
-        assert acquisition.energies is not None
-        gains = np.maximum(acquisition.energies / np.median(acquisition.energies), 0)
+        assert energies is not None
+        gains = np.maximum(energies / np.median(energies), 0)
         gains /= gains[gains > 0.5].mean()
-    gains[list(geometry.laser_off)] = 0
-    moved = [shot for shot, *_ in task.settings.moved]
-    plan = Plan.of(geometry, gains, held, moved)
+    gains[list(task.geometry.laser_off)] = 0
+    return gains
+
+
+def begin(
+    task: Task, start: Domes | None, guess: Calibration, gains: np.ndarray | None = None
+) -> Fit:
+    """The fit with the task's geometry, or with the domes `start`. `gains` are the nominal ones."""
+    acquisition, held, geometry, levels = task.acquisition, task.held, task.geometry, task.levels
+    count, moved = len(acquisition), [shot for shot, *_ in task.settings.moved]
+    plan = Plan.of(geometry, nominal_gains(task) if gains is None else gains, held, moved)
     theta = plan.nominal.copy() if start is None else start.theta
     flags = np.full(count, "", object)
     # A few dark frames may be misfires. Many are an empty field.
@@ -173,8 +210,8 @@ def _begin(task: Task, start: Domes | None, guess: Calibration) -> Fit:
         fit = term.expect(fit, guess)
     # A frame that is all one value, or has none, was never exposed.
     values = fit.in_camera.values.reshape(count, -1)
-    corner = np.nan_to_num(values[:, :: values.shape[1] // 50 + 1], nan=0, posinf=0)
-    suspects = np.flatnonzero((corner == corner[:, :1]).all(1) & fit.kept)
+    some = values[:, :: values.shape[1] // 50 + 1]
+    suspects = np.flatnonzero(~(np.fmax.reduce(some, 1) > np.fmin.reduce(some, 1)) & fit.kept)
     blank = [k for k in suspects.tolist() if _is_blank(acquisition.frame(k), levels)]
     if not blank:
         return fit

@@ -1,7 +1,6 @@
 """The lit part of each shot, which is all that the fit keeps in memory."""
 
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from napari_mosaic.calibration.clipping import clipping_level
 from napari_mosaic.calibration.levels import Levels, less_offset
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
-from napari_mosaic.model.blocks import blocks
+from napari_mosaic.model.blocks import each_frame
 from napari_mosaic.model.forward import Model, Window, window_at
 from napari_mosaic.model.ranks import median
 
@@ -88,7 +87,7 @@ def cut(
     values = np.full((len(boxes), *np.maximum(boxes[:, 2:].max(0), 1)), np.nan, np.float32)
     offset, floor = background.offset, levels.floor
     crops = np.hstack([first - corners, last - first]).tolist()
-    frames = chain.from_iterable(blocks(acquisition.shots))
+    frames = each_frame(acquisition.shots)
     for k, (frame, (top, left, height, width)) in enumerate(zip(frames, crops, strict=True)):
         crop, window = frame[top : top + height, left : left + width], values[k, :height, :width]
         less_offset(crop, offset, window)

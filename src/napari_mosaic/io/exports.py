@@ -14,7 +14,7 @@ from napari_mosaic.io.formats.tiff_metadata import LIT_MASK, RESTORED, SHOTS
 from napari_mosaic.io.raw_frames import origin_of
 from napari_mosaic.io.sources import PathLike
 from napari_mosaic.model.acquisition import Acquisition
-from napari_mosaic.model.blocks import blocks
+from napari_mosaic.model.blocks import each_frame
 from napari_mosaic.restoration import Restoration
 
 # A classic TIFF ends at 4 GB, and each page takes up to about 256 bytes beside its pixels.
@@ -67,7 +67,7 @@ def write_shots(temporary: Path, acquisition: Acquisition) -> None:
     dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
     tifffile.imwrite(
         temporary,
-        _as_bytes(chain.from_iterable(blocks(acquisition.shots)), dtype),
+        _as_bytes(each_frame(acquisition.shots), dtype),
         shape=shape,
         dtype=dtype,
         photometric="minisblack",

@@ -1,15 +1,24 @@
 """What was measured or given: the shots, and whatever is known about them."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from napari_mosaic.model.beam import Domes
+from napari_mosaic.model.blocks import Picked
 from napari_mosaic.model.errors import MosaicError, refusal
+from napari_mosaic.model.gates import Gates, Profiles
 from napari_mosaic.model.limits import MAX_FIELD_SIDE, check_field, check_stack
 from napari_mosaic.model.marks import Mark
 from napari_mosaic.model.optics_units import OPTICS, check_optics
+
+# The fields that may have a row for each shot.
+PER_SHOT = (
+    *("origins", "centers", "radius", "commands", "energies", "times", "shot_names"),
+    *("delays", "gate"),
+)
 
 
 def overlap(origin: Any, size: Any, shape: Any) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
@@ -34,6 +43,8 @@ class Truth:
         The true light, in the scene's coordinates.
     shifts
         (K, 2) pixels by which the scene lay displaced in each frame; None for a steady one.
+    ranges
+        The scene's range in metres, NaN where nothing returns; None without gates.
 
     Examples
     --------
@@ -46,6 +57,7 @@ class Truth:
     scene: np.ndarray
     domes: Domes
     shifts: np.ndarray | None = None
+    ranges: np.ndarray | None = None
 
     def psnr(self, image: np.ndarray) -> float:
         """In dB. The peak is 1 for a scene in [0, 1], and the maximum for one in counts."""
@@ -55,7 +67,7 @@ class Truth:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Acquisition:
-    """One mosaic. Whatever is None is estimated from the shots.
+    """One mosaic, or a sweep with one at each gate. Whatever is None is estimated from the shots.
 
     Parameters
     ----------
@@ -74,6 +86,12 @@ class Acquisition:
         (K,) measured pulse energies in any unit.
     times
         (K,) when each shot was taken, in seconds. Without them, the shots' order stands for time.
+    delays, gate, pulse
+        In nanoseconds: (K,) times from the pulse's peak to the gate's opening; the gate's length,
+        as a number or (K,); and the pulse's full width at half maximum. One delay is a plain mosaic.
+    profiles, known_ranges
+        In place of `gate` and `pulse`: the gates' measured `Profiles`; or (n, 3) points to fit
+        them on, as row, column and metres.
     pixel_size, pixel_unit
         The (row, col) size of a pixel, and its unit.
     pixel_angle, distance
@@ -145,6 +163,11 @@ class Acquisition:
     marks: tuple[Mark, ...] = ()
     title: str = ""
     remarks: str = ""
+    delays: Any = None
+    gate: Any = None
+    pulse: float | None = None
+    profiles: Profiles | None = None
+    known_ranges: Any = None
 
     def __post_init__(self) -> None:
         self._check_shots()
@@ -152,13 +175,21 @@ class Acquisition:
         self._check_domes()
         self._check_optics()
         self._check_labels()
+        self._check_gates()
 
     def __len__(self) -> int:
         return int(self.shots.shape[0])
 
     def __repr__(self) -> str:
         height, width = self.frame_shape
-        return f"<Acquisition: {len(self)} shots of {height}×{width} on a field of {self.shape}>"
+        shots = f"{len(self)} shots of {height}×{width}"
+        shots += f" in {len(self.gates)} gates" if self.gates else ""
+        return f"<Acquisition: {shots} on a field of {self.shape}>"
+
+    @cached_property
+    def gates(self) -> Gates | None:
+        """The gates of a sweep; None for a plain mosaic."""
+        return None if self.delays is None else Gates.of(self.delays, self.gate, self.source)
 
     @property
     def frame_shape(self) -> tuple[int, int]:
@@ -177,7 +208,18 @@ class Acquisition:
 
     def shot_label(self, k: int) -> str:
         """The number of shot k, counted from 0, and its file's name: "150 (T07_0151.tif)"."""
-        return f"{k} ({self.shot_names[k]})" if self.shot_names else str(k)
+        number = self.shots.numbers[k] if isinstance(self.shots, Picked) else k
+        return f"{number} ({self.shot_names[k]})" if self.shot_names else str(number)
+
+    def picked(self, shots: np.ndarray) -> "Acquisition":
+        """Some of the `shots` as a plain mosaic. Messages give them the numbers that they had."""
+        rows: dict[str, Any] = {
+            name: np.asarray(values)[shots]
+            for name in PER_SHOT
+            if np.ndim(values := getattr(self, name)) and len(values)
+        }
+        rows |= dict.fromkeys(("delays", "gate", "profiles", "known_ranges", "truth"))
+        return replace(self, shots=Picked(self.shots, shots), **rows)
 
     def overlap(self, k: int) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
         """The part of frame k that lies in the field: as slices of the frame, and of the field."""
@@ -292,3 +334,28 @@ class Acquisition:
             raise self.refusal(f"{len(self.shot_names)} shot names do not fit {len(self)} shots")
         if not all(isinstance(mark, Mark) for mark in self.marks):
             raise self.refusal("marks must be made with Mark(name, kind, shape, vertices)")
+
+    def _check_gates(self) -> None:
+        self._numbers("delays", (len(self),), finite=False)
+        for name, shapes in (("gate", [(len(self),), ()]), ("pulse", [()])):
+            values = self._numbers(name, *shapes)
+            if values is not None and values.min() <= 0:
+                raise self.refusal(f"{name} must be a positive time in ns, not {values.min():g}")
+        if not isinstance(self.profiles, Profiles | None):
+            raise self.refusal("profiles must be made with Profiles(ranges, shares)")
+        if self.gates and self.profiles and len(self.profiles.shares) != len(self.gates):
+            raise self.refusal(
+                f"there are {len(self.profiles.shares)} profiles for {len(self.gates)} gates"
+            )
+        if (points := self._numbers("known_ranges")) is None:
+            return
+        if points.shape[1:] != (3,):
+            raise self.refusal("known_ranges must be (n, 3): a row, a column and metres")
+        if self.profiles is not None:
+            raise self.refusal("give the gates' profiles or points to fit them on, not both")
+        if (outside := ((points[:, :2] <= -1) | (points[:, :2] >= self.shape)).any(1)).any():
+            row, col, _ = points[outside.argmax()]
+            raise self.refusal(
+                f"the known range at row {row:g}, column {col:g} lies outside the field of "
+                f"{self.shape}"
+            )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.model.limits import MAX_GATES
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,6 +19,9 @@ RADIUS = 16.2
 SIGMA = 0.1
 SIGMA_C = 0.81
 SIGMA_W = 0.07
+# In metres: the nearest point of a scene with depth, and how much farther the farthest is.
+NEAREST = 1000.0
+RELIEF = 20.0
 
 
 def check_range(name: str, value: float, low: float = 0, high: float = math.inf) -> None:
@@ -115,6 +119,33 @@ class ReturnPath:
         check_range("roll", self.roll, -10, 10)
         check_range("daylight", self.daylight, high=100)
         check_range("flicker", self.flicker, high=1)
+
+
+@dataclass(frozen=True)
+class Gating:
+    """Range gates whose middles step evenly from a scene's nearest point to its farthest.
+
+    Parameters
+    ----------
+    count
+        How many gates there are. Each takes a whole mosaic.
+    gate, pulse
+        The gate's length, and the pulse's full width at half maximum, in nanoseconds.
+
+    Examples
+    --------
+    >>> Gating(count=3, gate=90, pulse=60).count
+    3
+    """
+
+    count: int = 12
+    gate: float = 30.0
+    pulse: float = 15.0
+
+    def __post_init__(self) -> None:
+        check_range("the number of gates", self.count, 2, MAX_GATES)
+        check_positive("gate", self.gate)
+        check_positive("pulse", self.pulse)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,13 @@ def frames_per_block(shots: Any) -> int:
     return max(1, BLOCK_BYTES // max(1, frame_bytes))
 
 
+def each_frame(shots: Any) -> Iterator[np.ndarray]:
+    """Any stack, a frame at a time."""
+    if isinstance(shots, Picked):
+        return (np.asarray(shots[k]) for k in range(shots.shape[0]))
+    return chain.from_iterable(blocks(shots))
+
+
 def blocks(shots: Any) -> Iterator[np.ndarray]:
     """Any stack, in order, as contiguous native arrays of a bounded size."""
     count, step = shots.shape[0], frames_per_block(shots)
@@ -25,3 +33,14 @@ def blocks(shots: Any) -> Iterator[np.ndarray]:
             yield np.ascontiguousarray(shots[start:stop], native)
         else:
             yield np.array([np.asarray(shots[k]) for k in range(start, stop)], native)
+
+
+class Picked:
+    """The shots with these `numbers` in another stack, read when they are indexed."""
+
+    def __init__(self, whole: Any, numbers: np.ndarray) -> None:
+        self.whole, self.numbers = whole, numbers
+        self.shape, self.dtype = (len(numbers), *whole.shape[1:]), whole.dtype
+
+    def __getitem__(self, k: int) -> Any:
+        return self.whole[int(self.numbers[k])]

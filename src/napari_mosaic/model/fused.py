@@ -1,6 +1,6 @@
 """All that an image step sees of the shots."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,8 @@ class Fused:
     and W is 0 where nothing was measured. `speckle` is the standard deviation of the speckle left
     in B/W, whose variance counts `grain` times in σ²/W. `response` is the flat field, about
     1, that has been divided out. `correlation` is that of `NoiseLaw`.
+
+    The maps of a sweep have a leading axis of gates. `channel` and `combined` make them images.
     """
 
     weight: np.ndarray
@@ -28,6 +30,20 @@ class Fused:
     grain: float = 1.0
     response: np.ndarray | None = None
     correlation: float = 0.0
+
+    def channel(self, gate: int) -> "Fused":
+        """The maps of one gate."""
+        speckle = None if self.speckle is None else self.speckle[gate]
+        return replace(self, weight=self.weight[gate], back=self.back[gate], speckle=speckle)
+
+    def combined(self, shares: np.ndarray) -> "Fused":
+        """The maps of an image that each gate shows times its own (G, h, w) `shares`."""
+        weight = np.einsum("gij,gij,gij->ij", self.weight, shares, shares)
+        back, speckle = np.einsum("gij,gij->ij", self.back, shares), None
+        if self.speckle is not None:
+            parts = zip(self.weight, shares, self.speckle, strict=True)
+            speckle = np.sqrt(sum(np.square(w * p * s) for w, p, s in parts)) / (weight + 1e-30)
+        return replace(self, weight=weight, back=back, speckle=speckle)
 
     @cached_property
     def level(self) -> float:

@@ -9,12 +9,17 @@ MAX_FIELD_PIXELS = 8192 * 8192
 # In all the shots of one mosaic: a thousand frames of 4096×4096 fit.
 MAX_MOSAIC_PIXELS = 20_000_000_000
 MAX_SIMULATED_SHOTS = 100_000
+MAX_GATES = 1000
+# In nanoseconds: ten seconds, past the Moon and back.
+MAX_DELAY = 1e10
 MAX_TABLE_ROWS = 1_000_000
 MAX_TABLE_BYTES = 128 << 20
 MAX_WORKBOOK_BYTES = 32 << 20
 # What a restoration holds at its peak, for each pixel of the field and for each shot.
 BYTES_PER_PIXEL = 200
 BYTES_PER_SHOT = 2000
+# And for each pixel of each gate of a sweep.
+BYTES_PER_GATE_PIXEL = 24
 # Requests below this are granted without asking the system.
 _SMALL_BYTES = 64 << 20
 
@@ -71,3 +76,9 @@ def check_restorable(
         )
     needed = BYTES_PER_PIXEL * shape[0] * shape[1] + BYTES_PER_SHOT * count
     check_memory(needed, f"restoring {count:,} shots on {shape[0]}×{shape[1]} pixels", source)
+
+
+def check_sweep(gates: int, shape: tuple[int, int], source: str = "") -> None:
+    """Refuse a sweep whose maps would not fit in memory."""
+    needed = (BYTES_PER_PIXEL + BYTES_PER_GATE_PIXEL * gates) * shape[0] * shape[1]
+    check_memory(needed, f"restoring {gates:,} gates of {shape[0]}×{shape[1]} pixels", source)

@@ -108,6 +108,17 @@ class Settings:
         """These settings with the shots that `other` excludes, includes, moves and masks."""
         return replace(self, **{name: getattr(other, name) for name in _EDITS})
 
+    def for_shots(self, shots: list[int]) -> "Settings":
+        """These settings for a mosaic of only those `shots`, which it numbers from 0."""
+        new = {shot: number for number, shot in enumerate(shots)}
+        return replace(
+            self,
+            exclude=tuple(new[k] for k in self.exclude if k in new),
+            include=tuple(new[k] for k in self.include if k in new),
+            moved=tuple((new[k], row, col) for k, row, col in self.moved if k in new),
+            masked=tuple((new[k], row, a, b) for k, row, a, b in self.masked if k in new),
+        )
+
     def check(self, acquisition: "Acquisition") -> None:
         """Refuse edits that this acquisition has no place for."""
         count, (height, width) = len(acquisition), acquisition.shape

@@ -63,17 +63,17 @@ def draw_model(
 
 
 class Exposure:
-    """Lights `scene` under `model`, with the random parts that no model holds."""
+    """Lights a scene with that `peak` under `model`, with the random parts that no model holds."""
 
     def __init__(
         self,
-        scene: np.ndarray,
+        peak: float,
         model: Model,
         laser: Laser,
         path: ReturnPath,
         rng: np.random.Generator,
     ) -> None:
-        self.scene, self.model, self.path = scene, model, path
+        self.peak, self.model, self.path = peak, model, path
         grains, self._stray = rng.spawn(2)
         self._speckle = None
         if laser.speckle:
@@ -81,22 +81,24 @@ class Exposure:
                 speckle_pattern, contrast=laser.speckle, grain=laser.grain, rng=grains
             )
 
-    def light(self, k: int, window: Window) -> np.ndarray:
+    def light(self, scene: np.ndarray, k: int, window: Window) -> np.ndarray:
         """Shot k without the camera, on a `window` of the field."""
-        frame = laser_return(self.model, self.scene, k, window, self._speckle)
+        frame = laser_return(self.model, scene, k, window, self._speckle)
         if self.path.daylight:
             frame += unlit_counts(self.model, k, window)
         if k == self.path.stray_shot:
-            frame += self._reflection(k).light(0, [span.start for span in window], frame.shape)
+            frame += self._reflection(k, scene.shape).light(
+                0, [span.start for span in window], frame.shape
+            )
         return frame
 
-    def _reflection(self, k: int) -> Domes:
+    def _reflection(self, k: int, shape: tuple[int, ...]) -> Domes:
         """A small bright spot inside dome k, on the side of the field's centre so that it shows."""
         center, radius = self.model.domes.centers[k], self.model.domes.radii[k]
-        inward = np.array(self.scene.shape) / 2 - center
+        inward = np.array(shape) / 2 - center
         angle = np.arctan2(*inward) + self._stray.uniform(-0.5, 0.5)
         spot = center + _STRAY_DISTANCE * radius * np.array([np.sin(angle), np.cos(angle)])
-        strength = self.path.stray_strength * self.scene.max()
+        strength = self.path.stray_strength * self.peak
         return Domes(spot[None], np.array([_STRAY_RADIUS * radius]), np.array([strength]))
 
 

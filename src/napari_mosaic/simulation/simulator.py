@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from napari_mosaic.model import bench
 from napari_mosaic.model.acquisition import Acquisition, Truth
-from napari_mosaic.model.bench import Camera, Laser, ReturnPath, check_positive, check_range
+from napari_mosaic.model.bench import Camera, Gating, Laser, ReturnPath, check_positive, check_range
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.forward import window_at
+from napari_mosaic.model.gates import passed
 from napari_mosaic.model.limits import check_memory
 from napari_mosaic.model.tiling import covering_tiling
 from napari_mosaic.simulation.exposure import Exposure, draw_domes, draw_model
 from napari_mosaic.simulation.readout import Readout, stored_type
+from napari_mosaic.simulation.relief import checked_ranges, gate_delays
 from napari_mosaic.simulation.scenes import as_grey
 
 # Past this many bytes of full frames the default is thumbnails, and past the second, a refusal.
@@ -24,8 +27,10 @@ MAX_BYTES = 2**33
 THUMBNAIL_RADII = 6.9
 # In pixels: a narrower dome falls between them.
 _LEAST_RADIUS = 0.5
+# Shuffled shots return to each gate's scene many times.
+_GATES_KEPT = 16
 
-_LASER, _PATH, _CAMERA = Laser(), ReturnPath(), Camera()
+_LASER, _PATH, _CAMERA, _GATING = Laser(), ReturnPath(), Camera(), Gating()
 
 
 def simulate(
@@ -40,6 +45,8 @@ def simulate(
     laser: Laser = _LASER,
     path: ReturnPath = _PATH,
     camera: Camera = _CAMERA,
+    ranges: Any = None,
+    gating: Gating = _GATING,
     thumbnail: int | None = None,
     shuffle: bool = False,
     bare: bool = False,
@@ -62,13 +69,15 @@ def simulate(
         The same seed gives the same domes and the same thermal noise, whatever effects are on.
     laser, path, camera
         What a real bench adds to the papers' model.
+    ranges, gating
+        The range of each pixel in metres, NaN for sky. With it the scan is repeated at each gate.
     thumbnail
         The side of the window read around each nominal centre, or 0 for full frames. By default,
         full frames unless they would take more than 512 MiB.
     shuffle
         Store the shots in random order.
     bare
-        Record the frames and nothing else: no geometry, noise level or optics.
+        Record the frames and any gates, and no geometry, noise level, pulse or optics.
     progress
         Called with (shots done, shots in all).
 
@@ -89,11 +98,17 @@ def simulate(
         check_range("seed", seed)
     order_rng, dome_rng, shift_rng, light_rng, sensor_rng = np.random.default_rng(seed).spawn(5)
     centers, radii = _nominal_domes(scene.shape, centers, radius)
+    gates: dict[str, Any] = {}
+    if ranges is not None:
+        ranges = checked_ranges(ranges, scene.shape)
+        gates = {"delays": gate_delays(gating, ranges).repeat(len(centers)), "gate": gating.gate}
+        centers, radii = np.tile(centers, (gating.count, 1)), np.tile(radii, gating.count)
     count = len(centers)
     _check_effects(laser, path, count)
     if shuffle:
         order = order_rng.permutation(count)
         centers, radii = centers[order], radii[order]
+        gates |= {"delays": gates["delays"][order]} if gates else {}
 
     dtype = stored_type(camera)
     height, width = frame_shape = _frame_shape(scene.shape, radii, thumbnail, dtype)
@@ -102,7 +117,8 @@ def simulate(
     domes = draw_domes(centers, radii, sigma_c, sigma_w, laser, dome_rng)
     model = draw_model(scene, domes, path, corners, shift_rng)
     shifts = None if model.motion is None else model.motion.shifts
-    truth = Truth(scene * np.float32(camera.gain), model.on_scene, shifts)
+    returned = scene if ranges is None else scene * np.isfinite(ranges)
+    truth = Truth(returned * np.float32(camera.gain), model.on_scene, shifts, ranges)
 
     shots = np.empty((count, height, width), dtype)
     origins = None if frame_shape == scene.shape else corners
@@ -120,15 +136,26 @@ def simulate(
         psf=path.psf,
         full_scale=camera.full_scale,
         truth=truth,
+        pulse=gating.pulse if gates else None,
+        **gates,
     )
-    exposure = Exposure(scene, model, laser, path, light_rng)
+    exposure = Exposure(float(scene.max()), model, laser, path, light_rng)
     readout = Readout(camera, sigma, scene.shape, float(scene.max()), sensor_rng)
+
+    @lru_cache(_GATES_KEPT)
+    def in_gate(delay: float) -> np.ndarray:
+        [shares] = passed(ranges, np.array([delay]), gating.gate, gating.pulse)
+        return scene * np.nan_to_num(shares).astype(np.float32)
+
     for k, corner in enumerate(corners.tolist()):
-        window = window_at(corner, frame_shape)
-        shots[k] = readout.read(exposure.light(k, window), window)
+        window, seen = (
+            window_at(corner, frame_shape),
+            in_gate(gates["delays"][k]) if gates else scene,
+        )
+        shots[k] = readout.read(exposure.light(seen, k, window), window)
         if progress:
             progress(k + 1, count)
-    return Acquisition(shots, origins, scene.shape, truth=truth) if bare else described
+    return Acquisition(shots, origins, scene.shape, truth=truth, **gates) if bare else described
 
 
 def _nominal_domes(

@@ -61,14 +61,19 @@ class Evidence(NamedTuple):
 
     def where(self, amounts: np.ndarray) -> str:
         """Where in the field most of a map on the cells' grid lies."""
-        total, size, spans = np.maximum(amounts, 0).astype(float) ** 2, self.fit.cell_size, []
-        for axis in (1, 0):
-            shares = total.sum(axis).cumsum() / total.sum()
-            spans.append((np.searchsorted(shares, [NOTABLE, 1 - NOTABLE]) + np.arange(2)) * size)
-        if np.prod(np.diff(spans)) > np.prod(self.fit.windows.shape) / 3:
-            return "all over the field"
-        (top, bottom), (left, right) = spans
-        return f"mostly in rows {top} to {bottom} and columns {left} to {right}"
+        return where(amounts, self.fit.cell_size)
+
+
+def where(amounts: np.ndarray, size: int) -> str:
+    """Where in the field most of a map lies, on cells of `size` pixels."""
+    total, spans = np.maximum(amounts, 0).astype(float) ** 2, []
+    for axis in (1, 0):
+        shares = total.sum(axis).cumsum() / total.sum()
+        spans.append((np.searchsorted(shares, [NOTABLE, 1 - NOTABLE]) + np.arange(2)) * size)
+    if np.prod(np.diff(spans)) > total.size * size**2 / 3:
+        return "all over the field"
+    (top, bottom), (left, right) = spans
+    return f"mostly in rows {top} to {bottom} and columns {left} to {right}"
 
 
 Doubts = Iterator[str]

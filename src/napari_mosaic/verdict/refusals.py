@@ -21,7 +21,7 @@ def check(fit: Fit) -> None:
     """Raise a `MosaicError` if the fit shows that the frames cannot be restored as they are."""
     task, used = fit.task, fit.used
     acquisition = task.acquisition
-    if not used.any() or not _holds_light(fit):
+    if not used.any() or not holds_light(fit):
         raise acquisition.refusal(f"the frames hold only noise. {_MOSAIC}")
     radius, planned = median(fit.model.domes.radii[used]), median(task.geometry.radii)
     growth = max(radius / planned, planned / radius)
@@ -53,7 +53,9 @@ def check(fit: Fit) -> None:
         )
 
 
-def _holds_light(fit: Fit) -> bool:
+def holds_light(fit: Fit) -> bool:
+    """Whether all the light together stands well out of the noise."""
+
     def strength(maps: Maps) -> float:
         weight, back = (values.sum(dtype=float) for values in maps[:2])
         return back / np.sqrt(weight + 1e-30) / sigma

@@ -36,7 +36,7 @@ def changed_scene(evidence: Evidence) -> Doubts:
             centers[near | ~near.any()], [0, 1], axis=0
         ).astype(int)
         yield (
-            f"{len(spoiled):,} shots disagree with their neighbours ({listed(fit, spoiled)}), "
+            f"{len(spoiled):,} shots disagree with their neighbours ({listed(fit.task.acquisition, spoiled)}), "
             f"around rows {top} to {bottom} and columns {left} to {right}. The scene probably "
             "changed there during the mosaic, and the image may mix its states. Look at those "
             "shots."
@@ -96,7 +96,7 @@ def lost_shots(evidence: Evidence) -> Doubts:
     lost = np.flatnonzero(np.isin(fit.flags, ["misfire", "no light", "outlier"]) & ~fit.used)
     if len(lost) > max(NOTABLE * len(fit.flags), 3):
         yield (
-            f"{len(lost):,} of the {len(fit.flags):,} shots were left out ({listed(fit, lost)}), "
+            f"{len(lost):,} of the {len(fit.flags):,} shots were left out ({listed(fit.task.acquisition, lost)}), "
             "so the image is much noisier, or only filled in, where their domes should be. Check "
             "the laser and its trigger."
         )

@@ -1,0 +1,1 @@
+"""A mosaic at each of several range gates, restored as one scene with depth."""
