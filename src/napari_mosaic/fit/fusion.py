@@ -15,6 +15,10 @@ from napari_mosaic.model.ranks import median
 # sides, and the share of the grain by which the image step weighs what speckle is left. All three
 # were chosen on the training photographs.
 _LEAST_GRAIN, _CROSSOVER, _GRAIN_LEFT = 3.0, 0.24, 0.11
+# The photons that a pilot averages over, and the least and the most width in pixels for that.
+_PILOT_PHOTONS, _NARROWEST_PILOT, _WIDEST_PILOT = 150, 0.7, 4.0
+# Where they are far fewer, the fit's own pilot counts as this many.
+_COARSE_PHOTONS = 5
 # The error in the logarithm of the light beyond which a wing is of no use.
 _WING_ERROR = 0.5
 
@@ -30,6 +34,8 @@ def fuse(fit: Fit, law: NoiseLaw, variances: np.ndarray) -> tuple[Fused, np.ndar
     speckle, grain = None, 1.0
     if law.speckle and law.grain > _LEAST_GRAIN:
         weight, back, speckle, grain = _in_two_bands(residuals, law)
+    elif law.photon and (pilot := _photon_pilot(fit, law)) is not None:
+        weight, back = residuals.fused_under(law, pilot=pilot)[:2]
     if fit.windows.saturated:
         bound = residuals.at_saturation().fused_under(law)
         saturated = bound.weight > 2 * residuals.fused_under(law).weight
@@ -66,6 +72,31 @@ def preview(fit: Fit) -> np.ndarray:
     """The image as the fit has it now, before any denoising."""
     maps = fit.residuals.maps
     return in_scene_units(fit, Fused(maps.weight, maps.back, fit.model.sensor.noise.sigma)).preview
+
+
+def _photon_pilot(fit: Fit, law: NoiseLaw) -> np.ndarray | None:
+    """The scene averaged over just enough photons to give its noise; None if they are plenty.
+
+    Under a few photons the fit's own pilot keeps so little detail that it understates the noise of
+    all that is small and bright, which the denoiser would then take for texture.
+    """
+    from scipy.ndimage import gaussian_filter
+
+    scene = np.maximum(fit.linear.scene, 0).astype(float)
+    photons = float(np.vdot(scene, scene) / (scene.sum() + TINY)) / law.photon
+    width = min((_PILOT_PHOTONS / (4 * np.pi * photons + TINY)) ** 0.5, _WIDEST_PILOT)
+    if width < _NARROWEST_PILOT:
+        return None
+    # Without its own photons, a pixel's weight cannot favour its dark draws.
+    area, coarse = 4 * np.pi * width**2, np.maximum(fit.residuals.pilot, 0) + np.float32(law.sigma)
+    weight, back = (
+        np.maximum(area * gaussian_filter(values, width) - 2 * values, 0)
+        for values in fit.residuals.fused_under(NoiseLaw(law.sigma))[:2]
+    )
+    prior = _COARSE_PHOTONS * law.photon
+    pilot = ((back + prior) / (weight + prior / coarse)).astype(np.float32)
+    # The rule for saturated samples needs the peaks.
+    return np.where(2 * coarse > fit.windows.saturation - fit.windows.offset, coarse, pilot)
 
 
 def _in_two_bands(

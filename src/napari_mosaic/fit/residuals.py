@@ -75,9 +75,11 @@ class Residuals:
         mixed, total, back = self.maps.daylight
         return (back - mixed * self.image) / total
 
-    def fused_under(self, law: NoiseLaw, grainy: bool = False) -> Maps:
-        """The sums with the weights of another law."""
-        return self._fuse(self.terms(law), self.pilot, grainy)
+    def fused_under(
+        self, law: NoiseLaw, grainy: bool = False, pilot: np.ndarray | None = None
+    ) -> Maps:
+        """The sums with the weights of another law, or of another `pilot` image."""
+        return self._fuse(self.terms(law), self.pilot if pilot is None else pilot, grainy)
 
     def terms(self, law: NoiseLaw) -> np.ndarray:
         """The law as the kernels take it."""

@@ -24,6 +24,8 @@ _CONTRAST_LIMITS = {5: 45, 25: 200}
 # On scenes that it has not seen, the network's deviation needs this to cover 95% of the pixels.
 _CAUTION = 1.05
 _SAMPLES = 20_000
+# Light of this many noises, on more than this share of the field, is neither noise nor a glint.
+_LIT_NOISES, _LEAST_SCENE = 2.5, 0.02
 # Under correlated noise, as shares of its spectrum's peak: the noise that the network is told of in
 # each of its two runs, and the error that the first leaves. Chosen on the training photographs.
 _NOISE_SHARES, _FIRST_ERROR = (1.2, 0.05), 0.2
@@ -129,6 +131,9 @@ def contrast(fused: Fused) -> Contrast:
     image, white = _measured(Fused(weight[lit], back[lit], fused.sigma, None, speckle, fused.grain))
     precision = (white.min() / white) ** 2
     usual = float(np.sum(precision**2) / precision.sum())
+    # Under photon noise the best-measured pixels are the black ones, which are not the scene.
+    if (bright := image > np.maximum(_LIT_NOISES * white, fused.level)).mean() > _LEAST_SCENE:
+        usual = min(usual, 4 * float(np.median(precision[bright])))
     low, top = np.quantile(image[precision >= usual / 8], [0.01, 0.99])
     return Contrast(float(white.min()) / usual**0.5, float(top - low) / 4, float(top))
 

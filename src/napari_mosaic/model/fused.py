@@ -7,6 +7,8 @@ import numpy as np
 
 # However noisy the shots, a pixel with this share of the typical W counts as lit.
 _ALWAYS_LIT = 0.005
+# In standard deviations: light that is no noise.
+_SURELY_BRIGHT = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,15 @@ class Fused:
             weight, back = self.weight, self.back
         power = float(np.sum(weight * weight, dtype=float)) or 1.0
         mean = float(np.sum(weight * np.abs(back), dtype=float)) / power
+        if weight.ndim == 2 and min(weight.shape) >= 3:
+            # Under photon noise W is largest where the scene is black, which would speak for all.
+            rows, cols = (side // 3 for side in weight.shape)
+            total, light = (
+                x[: 3 * rows, : 3 * cols].reshape(rows, 3, cols, 3).sum((1, 3), dtype=float)
+                for x in (weight, back)
+            )
+            sure = light > _SURELY_BRIGHT * self.sigma * np.sqrt(np.maximum(total, 0)) + 1e-30
+            mean = max(mean, float(np.sum(light[sure] / (total[sure] + 1e-30))) / total.size / 2)
         return max(mean, self.sigma * (float(weight.sum()) / power) ** 0.5) or self.sigma
 
     @property

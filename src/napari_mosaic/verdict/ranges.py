@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_mosaic.image.ranging.solution import OUT_OF_REGISTER, Solution
+from napari_mosaic.image.ranging.solution import Solution
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.verdict.evidence import NOTABLE, Doubts, where
 
@@ -34,8 +34,9 @@ def _several_surfaces(acquisition: Acquisition, found: Solution) -> Doubts:
 
 
 def _out_of_register(acquisition: Acquisition, found: Solution) -> Doubts:
-    fine, coarse = found.misfit.fine, found.misfit.coarse
-    if fine > 2.5 * OUT_OF_REGISTER and np.mean(coarse > UNEXPLAINED) < NOTABLE:
+    coarse, fine, noise = found.misfit
+    # An error of the noise law alone can give half the noise's variance.
+    if fine > max(UNEXPLAINED, noise / 2**0.5) and np.mean(coarse > UNEXPLAINED) < NOTABLE:
         yield (
             f"The gates differ in their fine detail by {fine:.0%} of the signal beyond the noise, "
             "and no shift of whole gates mends it. Turbulence or a moving scene does that, and "

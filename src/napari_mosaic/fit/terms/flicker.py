@@ -28,5 +28,5 @@ class Flicker(PerShotTerm):
         return fit.with_background(exposures=fit.model.background.exposures + change)
 
     def findings(self, fit: Fit) -> list[str]:
-        swing = self.values(fit)[fit.used].std()
+        swing = self.values(fit)[fit.used].std() if self.name in fit.terms else 0
         return [f"The daylight varies by {swing:.1%} from shot to shot."] * bool(swing > 0.001)

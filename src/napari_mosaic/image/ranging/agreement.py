@@ -17,21 +17,22 @@ class Misfit(NamedTuple):
     """What is left beyond the noise, as a share of the signal.
 
     `coarse` is a map of what whole blocks leave. `fine` is the rms over single pixels, which gates
-    that are out of register raise.
+    that are out of register raise, and `noise` is that of the noise there.
     """
 
     coarse: np.ndarray
     fine: float
+    noise: float
 
 
-def misfit(gates: Fused, shares: np.ndarray) -> Misfit:
-    """For the (G, h, w) `shares` of the surface that was found."""
+def misfit(gates: Fused, shares: np.ndarray, scene: np.ndarray) -> Misfit:
+    """For the (G, h, w) `shares` of the surface that was found, and its denoised `scene`."""
     surface = gates.combined(shares)
     brightness = surface.back / (surface.weight + np.float32(1e-30))
     shape, variance = brightness.shape, gates.sigma**2
     crowding = 1 + 4 * np.pi * gates.correlation**2
     sums = {side: np.zeros((3, *block_sums(brightness, side).shape)) for side in _SIDES}
-    fine = np.zeros(2)
+    fine = np.zeros(3)
     for gate, share in enumerate(shares):
         weight, model = gates.weight[gate], gates.weight[gate] * share * brightness
         residual = gates.back[gate] - model
@@ -46,13 +47,11 @@ def misfit(gates: Fused, shares: np.ndarray) -> Misfit:
             expected += (total > 0) + sum(np.square(part) for part in speckle) * scale
             signal += seen**2 * scale
         # Only where the gate has a fair share is there anything to be out of register.
-        telling = (share * share * weight > 0.1 * surface.weight) & (brightness > surface.level / 2)
+        telling = (share * share * weight > 0.1 * surface.weight) & (scene > surface.level)
         own, shown = weight[telling], share[telling]
         free = 1 - own * shown * shown / surface.weight[telling]
-        fine += (
-            np.sum(residual[telling] ** 2 / own - variance * free),
-            np.sum(free * own * shown**2),
-        )
+        power = free * own * np.square(shown * scene[telling])
+        fine += np.sum(residual[telling] ** 2 / own), variance * free.sum(), power.sum()
 
     coarse = np.zeros(shape, np.float32)
     for side, (chi2, expected, signal) in sums.items():
@@ -61,4 +60,5 @@ def misfit(gates: Fused, shares: np.ndarray) -> Misfit:
         np.maximum(
             coarse, share.repeat(side, 0).repeat(side, 1)[: shape[0], : shape[1]], out=coarse
         )
-    return Misfit(coarse, float(np.sqrt(max(fine[0], 0) / (fine[1] + 1e-30)) / surface.level))
+    squares, noise = fine[:2] / (fine[2] + 1e-30)
+    return Misfit(coarse, max(squares - noise, 0) ** 0.5, noise**0.5)

@@ -84,7 +84,8 @@ def _solved(
         own = replace(maps, back=maps.weight * known_points.surface_part(measured, profiles))
         denoised = denoised._replace(mean=known_points.surface_part(images, profiles))
     seen = surface(own, denoised, profiles)
-    return Solution(maps, found, seen, misfit(own, seen.shares), np.zeros((len(gates), 2)))
+    left = misfit(own, seen.shares, seen.posterior.mean)
+    return Solution(maps, found, seen, left, np.zeros((len(gates), 2)))
 
 
 def _on_points(
