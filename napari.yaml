@@ -35,6 +35,9 @@ contributions:
     - id: napari-mosaic.dense_sample
       python_name: napari_mosaic.plugin.samples:dense_sample
       title: Open the dense sample
+    - id: napari-mosaic.gated_sample
+      python_name: napari_mosaic.plugin.samples:gated_sample
+      title: Open the gated sample
 
   readers:
     - command: napari-mosaic.read
@@ -80,3 +83,6 @@ contributions:
     - command: napari-mosaic.dense_sample
       key: dense
       display_name: Dense scan (1024 thumbnails)
+    - command: napari-mosaic.gated_sample
+      key: gated
+      display_name: Range gates (a yard in 3-D)

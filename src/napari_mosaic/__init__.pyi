@@ -1,6 +1,7 @@
 from .analysis.measuring.bars import measure_bars as measure_bars
 from .analysis.measuring.edges import measure_edge as measure_edge
 from .analysis.measuring.profiles import measure_profile as measure_profile
+from .analysis.measuring.ranges import measure_range as measure_range
 from .analysis.measuring.regions import measure as measure
 from .analysis.turbulence import measure_turbulence as measure_turbulence
 from .batch.deep import restore_deep as restore_deep
@@ -8,6 +9,7 @@ from .batch.stream import restore_recording as restore_recording
 from .calibration.clipping import clipping_level as clipping_level
 from .calibration.photograph import measured_beam as measured_beam
 from .calibration.spot import fit_spot as fit_spot
+from .io.gate_inputs import with_gates as with_gates
 from .io.measurement_table import write_measurements as write_measurements
 from .io.mosaic_file import read_mosaic as read_mosaic
 from .io.reading import read as read

@@ -226,6 +226,11 @@ def _rounds(
     check_restorable(
         len(acquisition), acquisition.shape, acquisition.source, acquisition.frame_shape
     )
+    if acquisition.lacks_delays:
+        raise acquisition.refusal(
+            f"it holds {len(np.unique(acquisition.gate_numbers))} range gates, but their delays "
+            "are missing or all the same: give the first delay and the step"
+        )
     steps = sweep.stages if acquisition.gates else _stages
     stages = steps(acquisition, settings, calibration or Calibration(), start, expected, previews)
     while True:

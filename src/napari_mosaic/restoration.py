@@ -75,7 +75,7 @@ class Restoration:
         (K, h) and (K, w) counts that banding and smear add to each frame; None without them.
     ranging
         For a sweep, its gates and their profiles; None for a plain mosaic. `image` is then the
-        reflectance, and the dome table has a column `delay`.
+        reflectance, and the dome table has the columns `gate` and `delay`.
 
     Examples
     --------
@@ -208,13 +208,15 @@ class Restoration:
 class Round:
     """The loop's state after one round; the last one carries the result.
 
-    `image` is shaped like the field. Before the last round it may be only a preview.
+    `image` is shaped like the field. Before the last round it may be only a preview. In a sweep,
+    `stage` says how far the work is.
     """
 
     image: np.ndarray
     domes: Domes
     progress: Progress
     result: Restoration | None = None
+    stage: str = ""
 
 
 def next_round(

@@ -7,6 +7,10 @@ TILING_COLOR = "#f2d14b"
 DRIFT_COLOR = "#ff3d8b"
 UNLIT_COLOR = "#c03fd0"
 COVERAGE_COLORMAP = "viridis"
+# Near is warm, and far is cold.
+RANGE_COLORMAP = "turbo_r"
+NO_RANGE_COLOR = "#202020"
+UNEXPLAINED_COLOR = "#ffffff"
 BEAM_COLORMAP = "inferno"
 # Residuals and differences, from blue to red over this many standard deviations each way.
 RESIDUAL_COLORMAP = "RdBu_r"

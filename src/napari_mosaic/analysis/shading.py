@@ -7,6 +7,7 @@ eliminated, in its sandwich form since the fit counts speckle less often than it
 is smooth, and is worked out on cells of half a radius.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -37,11 +38,18 @@ class Shading:
             raise MosaicError(f"Error bars can be worked out for up to {_MOST_SHOTS:,} shots")
         self.size = max(1, round(typical_radius(result) / 2))
         count = self.cell_sums(result.lit.astype(np.float32))
-        power = self.cell_sums(np.square(result.image * result.lit, dtype=float))
         self.shape = count.shape
+        # In a sweep each gate has cells of its own, and makes up a portion of the image.
+        power, portions = np.array(
+            [self._of_gate(result, *part) for part in _gates(result)]
+        ).swapaxes(0, 1)
         level = np.sqrt(power / np.maximum(count, 1)).ravel()
+        self._portions = (portions / (portions.sum(0) + 1e-100)).reshape(len(power), -1)
 
         cells, inside, light, slopes = self._sample_domes(result, used)
+        inside = inside * count.ravel()[cells]
+        if result.ranging:
+            cells = cells + count.size * result.ranging.gates.of_shot[used, None]
         law = result.calibration.noise or NoiseLaw(result.sigma)
         signal = level[cells] * np.abs(light)
         camera = replace(law, speckle=0).variance(signal) * law.crowding(self.size)
@@ -63,14 +71,15 @@ class Shading:
             )
 
         # Each sample's weight in the fit, as information about its own light.
-        weight = inside * count.ravel()[cells] * level[cells] ** 2 / weighed
+        weight = inside * level[cells] ** 2 / weighed
         own, mixed, total = normal_equations(weight)
         self._inverse_total = 1 / (total + 1e-100)
         self._sensitivity = sparse.diags_array(self._inverse_total) @ mixed
         hessian = own - mixed.T @ self._sensitivity
         self._excess = normal_equations(weight * (true / weighed - 1))
         shares = weight * light**2 * self._inverse_total[cells]
-        self._dilution = np.bincount(cells.ravel(), np.square(shares).ravel(), level.size) ** 0.5
+        squares = np.square(shares * self._portions.flat[cells])
+        self._dilution = np.bincount(cells.ravel() % count.size, squares.ravel(), count.size) ** 0.5
         self._field = result.lit.shape
 
         shared, precision = _priors(result, used)
@@ -113,8 +122,14 @@ class Shading:
         every = np.arange(len(self._dilution))
         return np.array([self._spread(1.0 * (every == cell)) for cell in cells])
 
+    def _of_gate(self, result: Restoration, share: Any, weight: Any) -> list[np.ndarray]:
+        """On the cells: the power of the scene through a gate, and its weight in the image."""
+        shown = np.square(share * result.lit, dtype=float)
+        return [self.cell_sums(shown * factor) for factor in (np.square(result.image), weight)]
+
     def _spread(self, weights: np.ndarray) -> float:
         """Of one weighted sum of the cells. SuperLU is ten times slower for several at once."""
+        weights = (weights * self._portions).ravel()
         gradient = weights @ self._sensitivity
         move = self._factors.solve(gradient)
         # What holds a gain in place is also how far the sum moves if that gain is wrong.
@@ -154,6 +169,17 @@ class Shading:
         cells = np.ravel_multi_index((rows, cols), self.shape, "clip")
         parts = cells, inside, profile * gains[:, None, None], slopes
         return tuple(part.reshape(len(used), -1, *part.shape[3:]) for part in parts)
+
+
+def _gates(result: Restoration) -> Iterator[tuple[Any, Any]]:
+    """Each gate's share of the scene, and its W. A plain mosaic has one gate, which shows all."""
+    if (ranging := result.ranging) is None:
+        yield 1.0, 1.0
+        return
+    profiles = ranging.profiles
+    ranges = np.nan_to_num(ranging.range, nan=ranging.middle or profiles.middles.mean())
+    for shares, weight in zip(profiles.shares, ranging.maps.weight, strict=True):
+        yield np.interp(ranges, profiles.ranges, shares), weight
 
 
 def _missed_jitter(result: Restoration) -> float:

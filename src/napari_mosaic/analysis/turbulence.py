@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_mosaic.analysis.units import pixel_angle
+from napari_mosaic.analysis.units import distance_of, pixel_angle
 from napari_mosaic.analysis.wander import measured_wander
 from napari_mosaic.analysis.wording import with_error
 from napari_mosaic.model.acquisition import Acquisition
@@ -68,7 +68,7 @@ def measure_turbulence(acquisition: Acquisition, result: Restoration) -> Turbule
     """
     angles = pixel_angle(acquisition, result)
     wavelength, divergence = acquisition.wavelength, acquisition.divergence
-    distance = acquisition.distance
+    distance = distance_of(acquisition, result)
     if angles is None or not (wavelength and divergence and distance):
         needs = {
             "pixel angle": angles,

@@ -42,11 +42,17 @@ def pixel_sizes(acquisition: Acquisition, result: Restoration | None) -> tuple[P
     if angle is not None:
         down, across = angle.tolist()
         sizes.append(PixelSize(down / RADIANS[ANGLE], across / RADIANS[ANGLE], ANGLE))
-        if distance := acquisition.distance:
+        if distance := distance_of(acquisition, result):
             sizes.append(PixelSize(down * distance, across * distance, LENGTH))
     elif acquisition.pixel_size and acquisition.pixel_unit:
         sizes.append(PixelSize(*acquisition.pixel_size, acquisition.pixel_unit))
     return tuple(sizes)
+
+
+def distance_of(acquisition: Acquisition, result: Restoration | None) -> float | None:
+    """The range to the scene in metres: as given, or else the middle one that a sweep measured."""
+    ranging = result.ranging if result else None
+    return acquisition.distance or (ranging.middle if ranging else None)
 
 
 def pixel_angle(acquisition: Acquisition, result: Restoration | None) -> np.ndarray | None:

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_mosaic.analysis.coverage import spots, unmeasured
+from napari_mosaic.analysis.relief import range_limits
 from napari_mosaic.analysis.units import PixelSize, pixel_sizes
 from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.ranging import Ranging
 from napari_mosaic.restoration import Restoration
 
 METHOD_LABELS = {
@@ -61,6 +63,8 @@ def describe_acquisition(acquisition: Acquisition, result: Restoration | None) -
         lines = [
             f"{len(acquisition):,} thumbnails of {frames} px on a field of {field} px, {kind}."
         ]
+    if gates := acquisition.gates:
+        lines.append(f"{len(gates)} range gates, from {gates.label(0)} to {gates.label(-1)}.")
     if sizes := pixel_sizes(acquisition, result)[1:]:
         lines.append(f"A pixel is {describe_pixel(sizes)}.")
     if names := given_with(acquisition):
@@ -78,6 +82,10 @@ def given_with(acquisition: Acquisition) -> list[str]:
         "radius": acquisition.radius,
         "pulse energies": acquisition.energies,
         "times": acquisition.times,
+        "gate length": acquisition.gate,
+        "pulse width": acquisition.pulse,
+        "gate profiles": acquisition.profiles,
+        "points of known range": acquisition.known_ranges,
         "dark frame": acquisition.dark,
         "flat field": acquisition.flat,
         "blur": acquisition.psf,
@@ -90,12 +98,36 @@ def describe_result(result: Restoration) -> list[str]:
     lines = [f"{recipe(result)}."]
     if result.settings.steps.image_step != "learned":
         lines = [f"{recipe(result)} (β = {result.beta:.3g} per count)."]
+    lines += [describe_ranges(result.ranging)] if result.ranging else []
     if unlit := np.count_nonzero(unmeasured(result)):
         share = f"{unlit:,} pixels ({100 * unlit / result.lit.size:.2f}%)"
         lines.append(f"{share} were unlit or bad: they are filled in, and marked in purple.")
     if result.saturated is not None and (clipped := np.count_nonzero(result.saturated)):
         lines.append(f"{clipped:,} pixels saturated: they are lower bounds, and marked in red.")
     return lines
+
+
+def describe_ranges(ranging: Ranging) -> str:
+    """How much of the field has a range, how far away it is, and how well that is known."""
+    if not (known := np.isfinite(ranging.range)).any():
+        return "No pixel has a range."
+    (near, far), error = range_limits(ranging), float(np.median(ranging.uncertainty[known]))
+    decimals = max(-math.floor(math.log10(error or 1)), 0)
+    return (
+        f"{known.mean():.0%} of the field has a range, from {near:.{decimals}f} to "
+        f"{far:.{decimals}f} m, with a median uncertainty of {error:.2g} m."
+    )
+
+
+def describe_pixel_range(result: Restoration, row: int, col: int) -> str:
+    """One pixel's range and reflectance, or why it has no range."""
+    ranging, where = result.ranging, f"Row {row}, column {col}"
+    assert ranging
+    if np.isnan(ranging.range[row, col]):
+        return f"{where} has no range: nothing returns, or only one gate sees it."
+    metres = with_error(float(ranging.range[row, col]), float(ranging.uncertainty[row, col]))
+    mixed = " One surface does not explain it." * bool(ranging.unexplained[row, col])
+    return f"{where}: {metres} m away, and {figure(result.image[row, col])} counts bright.{mixed}"
 
 
 def describe_pixel(sizes: Sequence[PixelSize]) -> str:

@@ -183,6 +183,7 @@ def _write_summary(path: Path, summaries: list[Summary]) -> None:
         for summary in summaries
     ]
     for row in rows:
-        row.update(row.pop("measurements"))
+        sweep = {"gates": row.pop("gates"), "median range (m)": row.pop("median_range")}
+        row.update((sweep if sweep["gates"] else {}) | row.pop("measurements"))
     names = dict.fromkeys(name for row in rows for name in row)
     write_csv(path, {name: [row.get(name) for row in rows] for name in names})

@@ -17,7 +17,13 @@ from napari_mosaic.io.raw_frames import protect_frames
 from napari_mosaic.io.reading import input_files, read
 from napari_mosaic.io.recording import read_recording
 from napari_mosaic.io.sources import entries
-from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, PICTURE_SUFFIX, TIFF_SUFFIXES, VIDEO_SUFFIX
+from napari_mosaic.io.suffixes import (
+    CLOUD_SUFFIX,
+    MOSAIC_SUFFIX,
+    PICTURE_SUFFIX,
+    TIFF_SUFFIXES,
+    VIDEO_SUFFIX,
+)
 from napari_mosaic.io.writing import check_output, write
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError, refusal
@@ -48,7 +54,9 @@ def restore_file(
     if recipe.is_recording:
         recording = read_recording(source, recipe.shots_per_mosaic, **recipe.reading)
     acquisition = read(source, **recipe.reading) if recording is None else recording.first
-    outputs = recipe.outputs(output)
+    outputs = recipe.outputs(output, gated := recording is None and is_sweep(acquisition, recipe))
+    if output.suffix.lower() == CLOUD_SUFFIX and not gated:
+        raise acquisition.refusal("it has no range gates, and so gives no point cloud")
     check_outputs(list(outputs.values()), source, acquisition, recipe)
     check_restorable(
         len(acquisition), acquisition.shape, acquisition.source, acquisition.frame_shape
@@ -76,6 +84,15 @@ def restore_file(
         summary = restore_to_movie(recording, outputs, recipe, progress)
     seconds = time.perf_counter() - started
     return replace(summary, source=str(source), output=str(output), seconds=seconds)
+
+
+def is_sweep(acquisition: Acquisition, recipe: Recipe) -> bool:
+    """Whether the files or the recipe give it several gates."""
+    return bool(
+        acquisition.gates
+        or acquisition.lacks_delays
+        or {"step", "count"} & dict(recipe.gates).keys()
+    )
 
 
 def restore_one(acquisition: Acquisition, recipe: Recipe) -> tuple[Acquisition, Restoration]:
@@ -122,6 +139,8 @@ def check_format(output: Path, recipe: Recipe) -> None:
     suffix, extras = output.suffix.lower(), recipe.outputs(output).keys() - {"image"}
     if recipe.is_recording and recipe.best_beta:
         raise MosaicError("The best β is searched for one simulated mosaic, not for a recording")
+    if recipe.is_recording and (recipe.gates or "cloud" in recipe.extras):
+        raise MosaicError("A recording has no range gates: restore a sweep without --recording")
     if recipe.makes_movie:
         if suffix not in (*TIFF_SUFFIXES, VIDEO_SUFFIX) or extras - _OF_MOVIES:
             raise MosaicError(
@@ -131,9 +150,11 @@ def check_format(output: Path, recipe: Recipe) -> None:
     elif suffix == VIDEO_SUFFIX or extras & _ONLY_OF_MOVIES or recipe.frame_rate:
         remedy = "a deep image is none" if recipe.deep else "add --recording"
         raise MosaicError(f"An MP4, a series and a frame rate belong to a movie: {remedy}")
-    elif suffix not in (*TIFF_SUFFIXES, MOSAIC_SUFFIX, PICTURE_SUFFIX):
+    elif suffix not in (*TIFF_SUFFIXES, MOSAIC_SUFFIX, PICTURE_SUFFIX, CLOUD_SUFFIX):
         hint = "; --domes writes the dome table beside it" if suffix == ".csv" else ""
-        raise refusal(str(output), f"the output must be a .tif, a .mosaic or a .png file{hint}")
+        raise refusal(
+            str(output), f"the output must be a .tif, a .mosaic or a .png file, or .ply{hint}"
+        )
     elif recipe.deep and (suffix == MOSAIC_SUFFIX or extras & _OF_ONE_MOSAIC):
         raise MosaicError(
             "A deep image is a .tif or a .png file: .mosaic files, reports, dome tables, the beam "
@@ -151,7 +172,7 @@ def check_outputs(
         protect_inputs(output, inputs)
         check_writable(output)
     if named.suffix.lower() in TIFF_SUFFIXES:
-        check_estimate(named, inputs)
+        check_estimate(named, inputs, is_sweep(acquisition, recipe))
     elif named.suffix.lower() == MOSAIC_SUFFIX:
         check_output(named, acquisition)
     else:

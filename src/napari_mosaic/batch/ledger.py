@@ -21,12 +21,12 @@ from napari_mosaic.batch.recipe import EXTRAS
 from napari_mosaic.io.atomic import clear_leftovers, partial_name
 from napari_mosaic.io.guard import digest, same_file
 from napari_mosaic.io.sources import is_table
-from napari_mosaic.io.suffixes import LIT_ENDING, MOSAIC_SUFFIX
+from napari_mosaic.io.suffixes import LIT_ENDING, MOSAIC_SUFFIX, RANGE_ENDING
 
 LEDGER_NAME = ".napari-mosaic.jsonl"
 SUMMARY_NAME = "summary.csv"
 _LOCK_NAME = ".napari-mosaic.lock"
-_ENDINGS = (".tif", LIT_ENDING, MOSAIC_SUFFIX, *EXTRAS.values())
+_ENDINGS = (".tif", LIT_ENDING, RANGE_ENDING, MOSAIC_SUFFIX, *EXTRAS.values())
 
 # A file's size and the time of its last change; None for a file that is not there.
 Stamp = str | None
@@ -117,8 +117,8 @@ class Ledger:
         """
         new = {file.name.removeprefix(staged.stem): file for file in staged.parent.iterdir()}
         digests = {ending: digest(file) for ending, file in new.items()}
-        # An earlier mask would be taken for that of the new image.
-        replaced = {*new, LIT_ENDING} if ".tif" in new else set(new)
+        # An earlier mask or range would be taken for that of the new image.
+        replaced = {*new, LIT_ENDING, RANGE_ENDING} if ".tif" in new else set(new)
         notes = []
         with self._locked():
             [name] = self.names([source])

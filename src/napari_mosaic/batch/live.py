@@ -123,7 +123,8 @@ class LiveRun:
         source = Path(mosaic.source)
         with self.ledger.staging() as staging:
             staged = staging / f"result{self.suffix}"
-            write_outputs(self.files.outputs(staged), mosaic.acquisition, mosaic.result)
+            outputs = self.files.outputs(staged, mosaic.result.ranging is not None)
+            write_outputs(outputs, mosaic.acquisition, mosaic.result)
             frames = frames_key(arrival.own | arrival.companions)
             output, notes = self.ledger.publish(source, staged, frames)
         self.ledger.record(source, key, arrival.companions, {})

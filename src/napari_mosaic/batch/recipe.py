@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 EXTRAS = {
     "domes": "-domes.csv",
     "uncertainty": "-uncertainty.tif",
+    "range_uncertainty": "-range-uncertainty.tif",
+    "cloud": "-cloud.ply",
     "report": "-report.html",
     "unsmoothed": "-unsmoothed.tif",
     "beam": "-beam.tif",
@@ -31,6 +33,7 @@ EXTRAS = {
     "series": "-series.csv",
     "video": "-video.mp4",
 }
+_OF_SWEEPS = ("range_uncertainty", "cloud")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Recipe:
         As in `Acquisition`, in place of what the input says.
     best_beta, wavelet_sigma
         The papers' choices: β by golden section against the truth, σ from wavelets.
+    gates
+        (name, value) pairs: the arguments of `with_gates` that follow the acquisition.
     recording, shots_per_mosaic
         Either makes the input a sequence of mosaics, and the output a movie.
     fuse, deep, frame_rate
@@ -84,6 +89,7 @@ class Recipe:
     sigma: float | None = None
     best_beta: bool = False
     wavelet_sigma: bool = False
+    gates: tuple[tuple[str, Any], ...] = ()
     recording: bool = False
     shots_per_mosaic: int | None = None
     fuse: int = 0
@@ -131,13 +137,19 @@ class Recipe:
             self.calibration_file,
             self.beam,
             self.measure,
+            *(value for _, value in self.gates if isinstance(value, Path)),
         )
         return tuple(path for path in named if path)
 
-    def outputs(self, output: Path) -> dict[str, Path]:
-        """Every file that is written for `output`, which is under "image"."""
+    def outputs(self, output: Path, gated: bool = False) -> dict[str, Path]:
+        """Every file that is asked for with `output`, which is under "image".
+
+        Only a sweep, which is `gated`, has a point cloud, and a range with its own uncertainty.
+        """
         table = "series" if self.makes_movie else "measurements"
         extras = (*self.extras, table) if self.measure else self.extras
+        extras += ("range_uncertainty",) * ("uncertainty" in extras)
+        extras = tuple(name for name in extras if gated or name not in _OF_SWEEPS)
         beside = {name: output.with_name(output.stem + EXTRAS[name]) for name in extras}
         return {"image": output, **beside}
 
@@ -164,6 +176,7 @@ class Recipe:
             | {name: value for name, value in given.items() if value is not None},
             self.wavelet_sigma,
             _marked(self.measure) if self.measure else None,
+            dict(self.gates),
         )
 
 
@@ -177,13 +190,18 @@ class Instrument:
     given: dict[str, Any]
     wavelet_sigma: bool
     marked: "Acquisition | None" = None
+    gates: dict[str, Any] = field(default_factory=dict)
 
     def equip(self, acquisition: "Acquisition") -> "Acquisition":
-        """The acquisition with this dark frame, flat field, blur, noise, optics and marks."""
+        """The acquisition with all that the recipe adds to it."""
         from napari_mosaic.io.references import with_references
 
         if self.dark is not None or self.flat is not None:
             acquisition = with_references(acquisition, self.dark, self.flat)
+        if self.gates:
+            from napari_mosaic.io.gate_inputs import with_gates
+
+            acquisition = with_gates(acquisition, **self.gates)
         given = dict(self.given)
         if self.marked is not None:
             if self.marked.shape != acquisition.shape:

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
 from napari_mosaic.analysis.units import pixel_sizes
-from napari_mosaic.analysis.wording import FINE
+from napari_mosaic.analysis.wording import FINE, describe_ranges
 from napari_mosaic.io.errors import listed
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
@@ -35,6 +36,8 @@ class Summary:
         The share of the field that the domes lit.
     notes
         What reading and calibration found, and which shots were flagged.
+    gates, median_range
+        For a sweep: how many gates it has, and the median of its ranges in metres.
     measurements
         Each mark's numbers and their errors, by their headings in the summary table.
     """
@@ -56,6 +59,8 @@ class Summary:
     kept: str = ""
     notes: Sequence[str] = ()
     measurements: Mapping[str, float] = field(default_factory=dict)
+    gates: int | None = None
+    median_range: float | None = None
 
 
 def summarise(
@@ -67,6 +72,10 @@ def summarise(
     if lit < 1:
         unlit = int(np.count_nonzero(~result.lit))
         notes.append(f"{unlit:,} pixels ({1 - lit:.1%}) were not measured, and are only filled in.")
+    sweep: dict[str, Any] = {}
+    if result.ranging:
+        sweep = {"gates": len(result.ranging.gates), "median_range": result.ranging.middle}
+        notes.append(describe_ranges(result.ranging))
     measured = measured or result
     measurements, problems = _measured(acquisition, measured) if acquisition.marks else ({}, [])
     return Summary(
@@ -83,6 +92,7 @@ def summarise(
         lit=lit,
         notes=tuple(dict.fromkeys(notes + problems)),
         measurements=measurements,
+        **sweep,
     )
 
 

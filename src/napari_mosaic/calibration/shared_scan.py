@@ -86,12 +86,13 @@ def shared_scan(
     scan = acquisition.picked(best)
     given = [None if values is None else values[best] for values in (centers, radii)]
 
+    positions = acquisition.commands if centers is None else centers
     if all(x is None for x in given) and (filled := filled_thumbnails(scan, levels, offset)):
         geometry, positions = filled[0], acquisition.corners.astype(float)
         levels = replace(levels, offset=filled[1], peak=levels.peak + levels.offset - filled[1])
     else:
-        found, positions = _survey_of(best, gates, spots), acquisition.commands
-        if (positions := positions if centers is None else centers) is not None:
+        found = _survey_of(best, gates, spots)
+        if positions is not None:
             # A faint spot may be only a dome's wing, on a bright thing that lies far from it.
             faint = found.strength < np.median(found.strength[found.lit]) if found.lit.any() else 0
             if np.count_nonzero(found.lit & ~faint) >= _FEWEST_SPOTS:
@@ -156,7 +157,7 @@ def _survey_of(best: np.ndarray, gates: Gates, spots: Spots) -> Survey:
 
 
 def _in_one_order(groups: list[np.ndarray], corners: np.ndarray) -> list[np.ndarray]:
-    """Each gate's shots; by their corners, if all gates read the same thumbnails in other orders."""
+    """Each gate's shots; by their corners, if the gates read the same thumbnails in any order."""
     ordered = [shots[np.lexsort(corners[shots].T[::-1])] for shots in groups]
     before, after = ({corners[shots].tobytes() for shots in x} for x in (groups, ordered))
     return ordered if len(after) < len(before) else groups

@@ -11,6 +11,7 @@ import typer
 from napari_mosaic.batch.recipe import EXTRAS, Recipe
 from napari_mosaic.model import settings as choices
 from napari_mosaic.model.errors import MosaicError
+from napari_mosaic.model.gate_units import as_nanoseconds
 from napari_mosaic.model.limits import MAX_SHOTS
 from napari_mosaic.model.settings import Settings
 
@@ -56,6 +57,9 @@ Daylight = Annotated[
 Picture = Annotated[
     bool,
     option(f"Also write a PNG with scale and colour bars, OUT{EXTRAS['picture']}.", "--picture"),
+]
+Cloud = Annotated[
+    bool, option(f"Also write a sweep's point cloud, OUT{EXTRAS['cloud']}.", "--cloud")
 ]
 Fuse = Annotated[
     int,
@@ -171,6 +175,29 @@ def _recipe(
     scanner_jitter: Annotated[
         float | None, option("The scanner's own, rms per axis in radians.", metavar="RAD")
     ] = None,
+    delays: Annotated[
+        tuple[str, str] | None,
+        option(
+            "Gates: the first delay and the step, where the files do not give them. In ns, or "
+            "with a unit, as in 6.6us 2m.",
+            metavar="FIRST STEP",
+        ),
+    ] = None,
+    gates: Annotated[
+        int | None, option("Gates: how many follow each other in one stack.", metavar="N")
+    ] = None,
+    gate: Annotated[str | None, option("Gates: how long each is open.", metavar="NS")] = None,
+    pulse: Annotated[
+        str | None, option("Gates: the pulse's FWHM. Default: estimated.", metavar="NS")
+    ] = None,
+    profiles: Annotated[
+        Path | None,
+        option("Gates: measured profiles, as a table or a restored .mosaic.", metavar="FILE"),
+    ] = None,
+    known_ranges: Annotated[
+        Path | None,
+        option("Gates: points to fit the profiles on, as a table or an image.", metavar="FILE"),
+    ] = None,
     measure: Annotated[
         Path | None,
         option(
@@ -192,6 +219,15 @@ def _recipe(
         "title": title,
         "remarks": notes,
     }
+    first, step = delays or (None, None)
+    times = {"first": first, "step": step, "gate": gate, "pulse": pulse}
+    gating: dict[str, Any] = {
+        name: as_nanoseconds(text, "--delays" if name in ("first", "step") else f"--{name}")
+        for name, text in times.items()
+        if text is not None
+    }
+    gating |= {"count": gates, "profiles": profiles and profiles.absolute()}
+    gating |= {"known_ranges": known_ranges and known_ranges.absolute()}
     best_beta, wavelet_sigma = beta == "best", sigma == "wavelet"
     if best_beta and smoothing is not None:
         raise MosaicError("Give --beta or --smoothing, not both")
@@ -222,6 +258,7 @@ def _recipe(
         sigma=None if sigma is None or wavelet_sigma else _number("--sigma", sigma),
         best_beta=best_beta,
         wavelet_sigma=wavelet_sigma,
+        gates=tuple((name, value) for name, value in gating.items() if value is not None),
         annotations=tuple((name, value) for name, value in given.items() if value is not None),
         measure=measure and measure.absolute(),
     )

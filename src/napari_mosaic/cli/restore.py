@@ -24,7 +24,7 @@ from napari_mosaic.cli.output import (
     say_doubts,
 )
 from napari_mosaic.io.names import natural_key, plain_role
-from napari_mosaic.io.suffixes import SUFFIXES, TABLE_SUFFIXES
+from napari_mosaic.io.suffixes import RANGE_ENDING, SUFFIXES, TABLE_SUFFIXES, TIFF_SUFFIXES
 from napari_mosaic.model.errors import MosaicError, refusal
 
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ def restore(
     output: Annotated[
         str,
         option(
-            "OUT.tif for the image, OUT.png for a picture, OUT.mosaic for everything, OUT.mp4 "
-            "to play a recording, or a folder for many inputs.",
+            "OUT.tif for the image, OUT.png for a picture, OUT.mosaic for everything, OUT.ply "
+            "for a sweep's points, OUT.mp4 to play a recording, or a folder for many inputs.",
             "--output",
             "-o",
             metavar="OUT",
@@ -55,6 +55,7 @@ def restore(
     beam_image: options.BeamImage = False,
     daylight: options.Daylight = False,
     picture: options.Picture = False,
+    cloud: options.Cloud = False,
     recording: Annotated[
         bool, option("The input is a sequence of mosaics: write a movie.", "--recording")
     ] = False,
@@ -111,6 +112,7 @@ def restore(
             beam=beam_image,
             daylight=daylight,
             picture=picture,
+            cloud=cloud,
         ),
     )
     paths, target = _expand(inputs), Path(output).expanduser()
@@ -129,7 +131,7 @@ def restore(
         raise refusal(
             output,
             f"{len(sources):,} inputs need an output folder, as in -o out/. If they are the "
-            "frames of one acquisition, give their folder as the input",
+            "frames or the gates of one acquisition, give their folder as the input",
         )
     elif scheduler or (kind and options.suffix(kind) != target.suffix.lower()):
         raise MosaicError("--scheduler and --format need an output folder, as in -o out/")
@@ -197,8 +199,14 @@ def _single(source: Path, output: Path, recipe: Recipe) -> "Summary":
     say(f"{source}: {mosaics}{summary.shots:,} shots restored with {summary.method}")
     for line in (*summary.notes, figures(summary)):
         say(f"  {line}")
-    say(f"Wrote {', '.join(map(str, recipe.outputs(output).values()))}")
+    say(f"Wrote {', '.join(map(str, recipe.outputs(output, bool(summary.gates)).values()))}")
     mention_mask(output)
+    if summary.gates and output.suffix.lower() in TIFF_SUFFIXES:
+        say(
+            f"Wrote {output.with_name(output.stem + RANGE_ENDING)}: metres, NaN where there is none"
+        )
+    elif "cloud" in recipe.extras and not summary.gates:
+        notify("It has no range gates, and so gives no point cloud.")
     if summary.error:
         complain(summary.error)
     return summary

@@ -11,18 +11,22 @@ from napari_mosaic.batch.recipe import blur_kernel
 from napari_mosaic.cli.options import Airy, PsfFile, PsfWidth, option
 from napari_mosaic.cli.output import progress_bar, say
 from napari_mosaic.model import bench, turbulence
-from napari_mosaic.model.bench import Camera, Laser, ReturnPath
+from napari_mosaic.model.bench import Camera, Gating, Laser, ReturnPath
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.limits import MAX_SIMULATED_SHOTS
 from napari_mosaic.model.turbulence import PRESETS, DomeStatistics, Optics
 
 Number = float | None
 _LEAST_RADIUS = 0.5
+_YARD = "yard"
 
 
 def simulate(
     scene: Annotated[
-        str, typer.Argument(help="An image file, or the name of a sample scene such as 'camera'.")
+        str,
+        typer.Argument(
+            help="An image file, or a sample scene: 'camera', or 'yard', which has depth."
+        ),
     ],
     output: Annotated[
         Path,
@@ -52,6 +56,15 @@ def simulate(
     ] = None,
     shuffle: Annotated[bool, option("Store the shots in random order.", "--shuffle")] = False,
     bare: Annotated[bool, option("Store the frames without their geometry.", "--bare")] = False,
+    depth: Annotated[
+        Path | None,
+        option("Gates: a depth map, higher where farther, to sweep gates over.", metavar="FILE"),
+    ] = None,
+    nearest: Annotated[float, option("Gates: its nearest point, metres.")] = bench.NEAREST,
+    relief: Annotated[float, option("Gates: from there to its farthest, metres.")] = bench.RELIEF,
+    gates: Annotated[int, option("Gates: how many.")] = Gating.count,
+    gate: Annotated[float, option("Gates: how long each is open, ns.")] = Gating.gate,
+    pulse: Annotated[float, option("Gates: the pulse's FWHM, ns.")] = Gating.pulse,
     level: Annotated[
         str | None,
         option(f"Physics: {', '.join(PRESETS)}, or Cn2 in m^(-2/3).", "--turbulence"),
@@ -113,13 +126,14 @@ def simulate(
     """
     from napari_mosaic.analysis.scans import scan_centers
     from napari_mosaic.io.writing import check_output, write
-    from napari_mosaic.simulation import scenes, simulator
+    from napari_mosaic.simulation import simulator
     from napari_mosaic.simulation.beam_shapes import shaped_beam
+    from napari_mosaic.simulation.relief import depth_as_ranges
 
-    inputs = [path for path in (Path(scene), psf) if path]
+    inputs = [path for path in (Path(scene), psf, depth) if path]
     check_output(output, inputs=inputs)
-    is_sample = scene in scenes.SCENES and not Path(scene).is_file()
-    image = scenes.sample_scene(scene) if is_sample else scenes.read_scene(scene)
+    image, depths = _scene(scene, depth)
+    ranges = None if depths is None else depth_as_ranges(depths, nearest, relief)
     optics = _given(
         wavelength=wavelength, divergence=divergence, distance=distance, field_of_view=field_of_view
     )
@@ -170,6 +184,8 @@ def simulate(
                 flicker=flicker,
             ),
             camera=camera,
+            ranges=ranges,
+            gating=Gating(gates, gate, pulse),
             thumbnail=thumbnail,
             shuffle=shuffle,
             bare=bare,
@@ -183,6 +199,19 @@ def simulate(
     )
     say("Domes: w = {:.3g}, σ_c = {:.3g} and σ_w = {:.3g} pixels".format(*statistics))
     say(f"Wrote {output}")
+
+
+def _scene(name: str, depth: Path | None) -> tuple[Any, Any]:
+    """The scene of that name or file, and its depth map if it has one."""
+    from napari_mosaic.io.reading import read_image
+    from napari_mosaic.simulation import relief, scenes
+
+    is_file, depths = Path(name).is_file(), depth and read_image(depth)
+    if name == _YARD and not is_file:
+        scene, own = relief.sample_relief()
+        return scene, own if depths is None else depths
+    is_sample = name in scenes.SCENES and not is_file
+    return scenes.sample_scene(name) if is_sample else scenes.read_scene(name), depths
 
 
 def _given(**values: float | None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A finished fit as the two maps that an image step sees."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -84,7 +85,7 @@ def _photon_pilot(fit: Fit, law: NoiseLaw) -> np.ndarray | None:
 
     scene = np.maximum(fit.linear.scene, 0).astype(float)
     photons = float(np.vdot(scene, scene) / (scene.sum() + TINY)) / law.photon
-    width = min((_PILOT_PHOTONS / (4 * np.pi * photons + TINY)) ** 0.5, _WIDEST_PILOT)
+    width = min(math.sqrt(_PILOT_PHOTONS / (4 * np.pi * photons + 1e-9)), _WIDEST_PILOT)
     if width < _NARROWEST_PILOT:
         return None
     # Without its own photons, a pixel's weight cannot favour its dark draws.

@@ -1,6 +1,6 @@
 """The names under acquisition/ in a .mosaic file. The shots themselves are streamed apart."""
 
-from napari_mosaic.io.model_schema import TRUTH
+from napari_mosaic.io.model_schema import PROFILES, TRUTH
 from napari_mosaic.io.records import Schema
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.marks import Mark
@@ -37,4 +37,10 @@ ACQUISITION = Schema(
     marks=("marks", MARK),
     title="title",
     remarks="remarks",
+    delays="delays",
+    gate="gate",
+    pulse="pulse",
+    gate_numbers="gate_numbers",
+    profiles=("profiles", PROFILES),
+    known_ranges="known_ranges",
 )

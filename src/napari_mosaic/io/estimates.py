@@ -13,7 +13,7 @@ from napari_mosaic.io.guard import check_unnamed, protect_inputs, unnamed
 from napari_mosaic.io.raw_frames import protect_frames
 from napari_mosaic.io.reading import input_files
 from napari_mosaic.io.sources import PathLike
-from napari_mosaic.io.suffixes import LIT_ENDING
+from napari_mosaic.io.suffixes import LIT_ENDING, RANGE_ENDING
 from napari_mosaic.model.acquisition import Acquisition
 
 
@@ -21,14 +21,19 @@ def mask_path(path: Path) -> Path:
     return path.with_name(path.stem + LIT_ENDING)
 
 
-def check_estimate(path: Path, inputs: Iterable[PathLike]) -> None:
-    """Refuse an image, or its mask, that would replace what has to be kept."""
-    inputs, mask = list(inputs), mask_path(path)
-    for file in (path, mask):
+def range_path(path: Path) -> Path:
+    return path.with_name(path.stem + RANGE_ENDING)
+
+
+def check_estimate(path: Path, inputs: Iterable[PathLike], gated: bool = False) -> None:
+    """Refuse an image, or its mask or range, that would replace what has to be kept."""
+    inputs, beside = list(inputs), [mask_path(path), *[range_path(path)] * gated]
+    for file in (path, *beside):
         protect_inputs(file, inputs)
         check_writable(file)
     protect_frames(path)
-    check_unnamed(mask)
+    for file in beside:
+        check_unnamed(file)
 
 
 def write_estimate(

@@ -118,6 +118,10 @@ def shot_columns(acquisition: Acquisition) -> dict[str, Any]:
         ("radius", acquisition.radius),
         ("energy", acquisition.energies),
         ("time (s)", acquisition.times),
+        ("gate number", acquisition.gate_numbers if acquisition.delays is None else None),
+        ("delay (ns)", acquisition.delays),
+        ("gate (ns)", acquisition.gate),
+        ("pulse width (ns)", acquisition.pulse),
     ):
         if values is not None:
             columns[name] = values

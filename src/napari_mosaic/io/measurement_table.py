@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_mosaic.analysis.measuring.readings import Readout, read_marks
+from napari_mosaic.analysis.measuring.readings import Curve, Readout, read_marks
 from napari_mosaic.analysis.units import pixel_sizes
 from napari_mosaic.io.exports import write_csv
 from napari_mosaic.io.guard import protect_inputs
@@ -58,8 +58,10 @@ def _numbers(readout: Readout) -> list[dict[str, Any]]:
 
 
 def _points(readout: Readout) -> list[dict[str, Any]]:
-    if (curve := readout.curve) is None:
-        return []
+    return [row for curve in readout.curves for row in _curve_points(readout, curve)]
+
+
+def _curve_points(readout: Readout, curve: Curve) -> list[dict[str, Any]]:
     common = {"mark": readout.mark.name, "kind": readout.mark.kind, "at unit": curve.unit}
     series = [(curve.quantity, curve.values, curve.errors)]
     if curve.estimate is not None:

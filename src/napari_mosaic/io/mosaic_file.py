@@ -35,7 +35,9 @@ from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.restoration import Restoration
 
 FORMAT = "napari-mosaic"
-VERSION = 1
+# A release that knows only version 1 would take a sweep's gates for one mosaic, so a file with
+# gates is in version 2. All others stay in version 1, which that release opens.
+VERSION, _WITHOUT_GATES = 2, 1
 
 
 class MosaicFile(NamedTuple):
@@ -230,7 +232,9 @@ def write_mosaic(
         _Sink(temporary, "w+") as sink,
         h5py.File(sink, "w", libver=("v108", "v110")) as file,
     ):
-        file.attrs.update(format=FORMAT, version=VERSION, writer=version("napari-mosaic"))
+        gated = acquisition.gates or acquisition.lacks_delays
+        needed = VERSION if gated else _WITHOUT_GATES
+        file.attrs.update(format=FORMAT, version=needed, writer=version("napari-mosaic"))
         if view is not None:
             file.attrs["view"] = records.to_json(view)
         records.store(file, {"acquisition": values, "result": RESULT.dump(result)})

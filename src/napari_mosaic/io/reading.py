@@ -14,6 +14,13 @@ from napari_mosaic.io.run import Run, gather
 from napari_mosaic.io.sources import PathLike, Source, as_paths, entries
 from napari_mosaic.io.stack import LazyStack, mean_frame
 from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, SUFFIXES
+from napari_mosaic.io.sweeps import (
+    GATE_FIELDS,
+    for_each_shot,
+    gate_folders,
+    joined_folders,
+    named_gates,
+)
 from napari_mosaic.io.table_fields import check_columns, fields_of, with_table
 from napari_mosaic.io.table_search import check_length
 from napari_mosaic.model.acquisition import Acquisition
@@ -76,9 +83,11 @@ def gather_run(
     """`gather`, for arguments as a user gave them."""
     named = None if table is None else as_paths(table)[0]
     check_columns(columns, named)
-    run = gather(
-        paths, array if array is None else str(array), table=named, columns=columns, **options
-    )
+    array = array if array is None else str(array)
+    if sweep := gate_folders(paths, named, columns or {}):
+        run = joined_folders(*sweep, lambda folder: gather([folder], array, columns=columns))
+    else:
+        run = gather(paths, array, table=named, columns=columns, **options)
     if columns and run.table is None:
         raise MosaicError(f"{run.source}: no table beside it has those columns: name the table")
     if run.table and not named:
@@ -122,13 +131,22 @@ def input_files(acquisition: Acquisition) -> tuple[Path, ...]:
     return (source, source.with_suffix(".csv")) if source.is_file() else ()
 
 
-def acquisition_of(run: Run, shots: LazyStack) -> Acquisition:
-    """`shots`, which are all or some of a run's frames, with the run's table and references."""
-    frames, table = run.frames, run.table
+def acquisition_of(run: Run, shots: LazyStack, gated: bool = True) -> Acquisition:
+    """`shots`, which are all or some of a run's frames, with the run's table and references.
+
+    Unless they may be `gated`, any delays are left out: in a recording they follow a target.
+    """
+    frames, table, names = run.frames, run.table, run.frames.names[: len(shots)]
     if table:
+        table = for_each_shot(table, len(shots), names, frames.mosaic_length) if gated else table
         check_length(table, len(shots), run.source)
-    shots.files = run.files
-    fields = fields_of(table, shots.shape[1:]) if table else {}
+    shots.files, shots.mosaic_length = run.files, frames.mosaic_length
+    fields, notes = fields_of(table, shots.shape[1:]) if table else {}, table.notes if table else ()
+    if not gated:
+        fields = {name: values for name, values in fields.items() if name not in GATE_FIELDS}
+    elif not np.ptp(fields.get("delays", 0)) and (named := named_gates(names)):
+        fields = named | fields
+        notes += ("The gates were told apart by their names.",)
     # Some cameras declare 12 bits and shift them to the top of 16.
     declared = frames.full_scale is not None and shots[0].max() <= frames.full_scale
     acquisition = Acquisition(
@@ -137,9 +155,9 @@ def acquisition_of(run: Run, shots: LazyStack) -> Acquisition:
         pixel_size=frames.pixel_size,
         pixel_unit=frames.pixel_unit,
         full_scale=frames.full_scale if declared else None,
-        shot_names=frames.names[: len(shots)],
+        shot_names=names,
         source=str(run.source),
-        notes=run.notes + frames.notes + (table.notes if table else ()),
+        notes=run.notes + frames.notes + notes,
         **fields,
     )
     found: dict[Role, LazyStack | None] = {"dark": frames.dark, "flat": frames.flat}

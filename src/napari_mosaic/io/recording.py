@@ -18,10 +18,9 @@ from napari_mosaic.io.run import Run
 from napari_mosaic.io.sources import PathLike, Source, as_paths
 from napari_mosaic.io.stack import JoinedStack, LazyStack, PickedStack, UnreadableStack
 from napari_mosaic.io.table_fields import with_table
-from napari_mosaic.model.acquisition import Acquisition
+from napari_mosaic.model.acquisition import PER_SHOT, Acquisition
 from napari_mosaic.model.errors import MosaicError, refusal
-
-_PER_SHOT = ("origins", "centers", "radius", "commands", "energies", "times", "shot_names")
+from napari_mosaic.model.gates import BadDelays
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +88,12 @@ def read_recording(
 
 
 def read_as_it_is(path: Source, array: str | None = None) -> Acquisition | Recording:
-    """A recording if the files hold one scan after another, and else one acquisition."""
+    """A recording if the files hold one scan after another, but no gates; else an acquisition."""
     paths = as_paths(path)
     try:
         run = gather_run(paths, array, None, None)
         whole = acquisition_of(run, run.frames.stack)
-    except AmbiguousArray:
+    except (AmbiguousArray, BadDelays):
         raise
     except MosaicError:
         # A table of one mosaic, or a file that was cut short, suits only a recording.
@@ -103,6 +102,8 @@ def read_as_it_is(path: Source, array: str | None = None) -> Acquisition | Recor
             if len(recording) > 1 and repeats_after(recording.shots, recording.first):
                 return recording
         raise
+    if whole.gates or whole.lacks_delays:
+        return whole
     length = scan_length(whole, run.frames.mosaic_length)
     return cut_recording(whole, length) if length else whole
 
@@ -114,11 +115,11 @@ def _recording_of(run: Run, shots_per_mosaic: int | None) -> Recording:
         table = run.table = table.pick(np.arange(len(stack)))
     length = run.frames.mosaic_length if shots_per_mosaic is None else shots_per_mosaic
     if table and table.length == len(stack):
-        return cut_recording(acquisition_of(run, stack), length)
+        return cut_recording(acquisition_of(run, stack, gated=False), length)
     run.frames = _with_gaps(run, shots_per_mosaic or (table.length if table else length))
     stack = run.frames.stack
     if table is None:
-        return cut_recording(acquisition_of(run, stack), length)
+        return cut_recording(acquisition_of(run, stack, gated=False), length)
     if shots_per_mosaic is None and (run.frames.cut_short or len(stack) % table.length == 0):
         length = table.length
     if length != table.length or table.length > len(stack):
@@ -131,7 +132,7 @@ def _recording_of(run: Run, shots_per_mosaic: int | None) -> Recording:
             f"{len(stack):,} frames{mosaics}",
         )
     stack.files = run.files
-    first = acquisition_of(run, PickedStack(stack, np.arange(table.length)))
+    first = acquisition_of(run, PickedStack(stack, np.arange(table.length)), gated=False)
     names = {"shot_names": run.frames.names} if run.frames.names else {}
     return Recording(stack, _noting_rest(first, len(stack)), names)
 
@@ -173,7 +174,7 @@ def cut_recording(
         raise acquisition.refusal(
             f"its {len(acquisition):,} frames make no mosaic of {shots_per_mosaic:,} shots"
         )
-    values = {name: getattr(acquisition, name) for name in _PER_SHOT}
+    values = {name: getattr(acquisition, name) for name in PER_SHOT}
     varying = {name: rows for name, rows in values.items() if np.ndim(rows) and len(rows)}
     first = _cut(acquisition, acquisition.shots, varying, 0, shots_per_mosaic)
     return Recording(acquisition.shots, _noting_rest(first, len(acquisition)), varying)

@@ -47,6 +47,7 @@ from napari_mosaic.io.report_pictures import (
     scale_bar,
     scene_scale,
 )
+from napari_mosaic.io.report_ranges import range_maps
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import refusal
 from napari_mosaic.restoration import FLAGS, Restoration
@@ -126,6 +127,7 @@ def write_report(
         aspect=acquisition.shape[1] * pixel_width / (acquisition.shape[0] * pixel_height),
         summary=_summary(acquisition, result),
         **maps,
+        ranges=range_maps(result),
         **_rings(result, order[:MAX_RINGS]),
         reasons=[
             (flag, count, FLAGS.get(flag, ""))

@@ -22,7 +22,7 @@ def measurements(acquisition: Acquisition, result: Restoration, grey: Scale) -> 
         "mark_colors": MARK_COLORS,
         "unsmoothed": picture(result.unsmoothed, grey, flaws(result)) if readouts else "",
         "curves": [
-            (one.mark.name, _chart(one.curve), one.curve.legend) for one in readouts if one.curve
+            (one.mark.name, _chart(curve), curve.legend) for one in readouts for curve in one.curves
         ],
     }
 

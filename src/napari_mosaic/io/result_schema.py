@@ -5,10 +5,12 @@ A name on the left is part of the format and never changes. docs/mosaic-format.m
 
 from typing import Any
 
-from napari_mosaic.io.model_schema import BEAM
+from napari_mosaic.io.model_schema import BEAM, PROFILES
 from napari_mosaic.io.records import Schema
 from napari_mosaic.model.calibration import Calibration, NoiseLaw
 from napari_mosaic.model.fused import Fused
+from napari_mosaic.model.gates import Gates
+from napari_mosaic.model.ranging import Ranging
 from napari_mosaic.model.settings import Settings
 from napari_mosaic.restoration import Progress, Restoration
 
@@ -49,6 +51,18 @@ FUSED = Schema(
     grain="grain",
     response="response",
     correlation="correlation",
+)
+GATES = Schema(Gates, delays="delays", lengths="lengths", of_shot="of_shot", timed="timed")
+RANGING = Schema(
+    Ranging,
+    range="range",
+    uncertainty="uncertainty",
+    gates=("gates", GATES),
+    maps=("maps", FUSED),
+    profiles=("profiles", PROFILES),
+    shading="shading",
+    unexplained="unexplained",
+    pulse="pulse",
 )
 
 
@@ -99,4 +113,5 @@ RESULT = Schema(
     left_out="left_out",
     row_levels="row_levels",
     column_levels="column_levels",
+    ranging=("ranging", RANGING),
 )

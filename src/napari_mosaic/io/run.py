@@ -138,6 +138,7 @@ class _Gathering:
         if not plain:
             inner = [p.name for p in self.seen if p.is_dir() or p.suffix.lower() == MOSAIC_SUFFIX]
             hint = f"; open one of {listed(inner)} inside it" if inner else ""
+            hint += ". If they are range gates, name them gate1, gate2 or 6650ns" * bool(inner[1:])
             raise file_error(self.folder, f"the folder holds no frames{hint}")
         # Beside frames that can be read, a headerless file holds a camera's settings.
         readable = [path for path in plain if not sources.is_headerless(path)]

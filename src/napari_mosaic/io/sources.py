@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 from napari_mosaic.io.errors import file_error, reading
 from napari_mosaic.io.formats.frames import open_frames
+from napari_mosaic.io.gate_names import gates_in_names
 from napari_mosaic.io.names import natural_key, plain_role
 from napari_mosaic.io.suffixes import (
     FORMATS,
@@ -164,11 +165,15 @@ def _folded_stem(path: Path) -> str:
 def group_paths(paths: Source) -> list[list[Path]]:
     """Sort files that were dropped together into acquisitions, each a list for `read`.
 
-    Single frames in one folder are one acquisition, and every stack is one, with its table.
+    Single frames in one folder are one acquisition, and every stack is one, with its table. So
+    are stacks or folders that are named as gates, together.
     """
     groups: list[list[Path]] = []
-    loose = defaultdict(list)
-    for path in sorted(as_paths(paths), key=natural_key):
+    loose, paths = defaultdict(list), sorted(as_paths(paths), key=natural_key)
+    if gates_in_names([path.name for path in paths if path.is_dir()]):
+        groups.append([path for path in paths if path.is_dir()])
+        paths = [path for path in paths if not path.is_dir()]
+    for path in paths:
         if path.is_dir() or path.suffix.lower() == MOSAIC_SUFFIX:
             groups.append([path])
         else:
@@ -210,7 +215,7 @@ def _group_neighbours(files: list[Path]) -> list[list[Path]]:
         kind = (re.sub(r"\d+", "", path.name), path.stat().st_size if path.exists() else 0)
         kinds[kind] = kinds[kind] if kind in kinds else _is_stack(path)
         runs[_run_name(path) if kinds[kind] else None].append(path)
-    if len(runs) == 1:
+    if len(runs) == 1 or gates_in_names([stem(path) for path in data]):
         return [files]
     owners = {_folded_stem(path): run for run, members in runs.items() for path in members}
     for table in tables:

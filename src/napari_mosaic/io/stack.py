@@ -16,10 +16,12 @@ class LazyStack:
     """A read-only (K, h, w) array in native byte order. Indexing gives NumPy arrays.
 
     A stack holds no open file, so threads and processes can share it. `files` lists the inputs of
-    the acquisition that it belongs to.
+    the acquisition that it belongs to, and `mosaic_length` is the frames of each stack or leading
+    index that it was joined from, if they have one number.
     """
 
     ndim = 3
+    mosaic_length: int | None = None
 
     def __init__(self, shape: Sequence[int], dtype: Any) -> None:
         self.shape = tuple(int(side) for side in shape)

@@ -13,6 +13,7 @@ from napari_mosaic.io.errors import NoTable, file_error, listed, reading
 from napari_mosaic.io.formats.frames import check_file
 from napari_mosaic.io.references import noting_overhang
 from napari_mosaic.io.stack import LazyStack
+from napari_mosaic.io.sweeps import for_each_shot
 from napari_mosaic.io.table_search import NO_COLUMN, check_length
 from napari_mosaic.io.tables.cells import find_header, read_text
 from napari_mosaic.io.tables.headers import meaning
@@ -24,6 +25,7 @@ from napari_mosaic.model.errors import MosaicError
 COLUMN_NAMES = (
     *("row", "col", "scanner y", "scanner x", "top", "left"),
     *("radius", "fwhm", "1/e2 radius", "1/e2 diameter", "energy", "time", "file", "shot"),
+    *("delay", "gate"),
 )
 
 
@@ -87,6 +89,8 @@ def with_table(
     if found is None:
         raise NoTable(f"{path}: not a shot table: {NO_COLUMN}")
     found, shots = _in_order_of(acquisition.shot_names, found), acquisition.shots
+    length = getattr(shots, "mosaic_length", None)
+    found = for_each_shot(found, len(acquisition), acquisition.shot_names, length)
     if isinstance(shots, LazyStack):
         shots = copy(shots)
         shots.files = (*shots.files, path.absolute())
@@ -123,8 +127,11 @@ def fields_of(table: ShotTable, frame_shape: tuple[int, ...], placed: bool = Fal
     fields: dict[str, Any] = dict(table.fields)
     if "commands" in fields:
         fields["command_unit"] = table.command_unit
-    if "radius" in fields and np.ptp(fields["radius"]) == 0:
-        fields["radius"] = fields["radius"][0]
+    for name in ("radius", "gate"):
+        if name in fields and np.ptp(fields[name]) == 0:
+            fields[name] = fields[name][0]
+    if "pulse" in fields:
+        fields["pulse"] = np.median(fields["pulse"])
     if "origins" in fields:
         _check_corners(table.path, fields["origins"], frame_shape)
     elif "centers" in fields and not placed and _spread_beyond(fields["centers"], frame_shape):
@@ -160,9 +167,10 @@ def _in_order_of(names: tuple[str, ...], table: ShotTable) -> ShotTable:
     """The rows of a table that names files, for shots that came from those files."""
     if not (table.files and len(set(names)) == len(names) > 0):
         return table
-    known = [table.path.with_name(name) for name in names]
+    known = [table.path.parent / name for name in names]
     located = sources.locate(table.files, table.path, table.path.parent, known)
-    rows = {path.name: row for row, path in enumerate(located) if path}
+    by_path = dict(zip(known, names, strict=True))
+    rows = {by_path.get(path, path.name): row for row, path in enumerate(located) if path}
     if missing := [name for name in names if name not in rows]:
         raise file_error(table.path, f"it has no row for {listed(missing)}")
     return table.pick(np.array([rows[name] for name in names]))

@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_mosaic.io import sources
 from napari_mosaic.io.errors import NoTable, file_error, listed
+from napari_mosaic.io.gate_names import gates_in_names
 from napari_mosaic.io.series import Opened
 from napari_mosaic.io.tables.shot_table import ShotTable, read_table
 from napari_mosaic.model.errors import MosaicError
@@ -71,7 +72,7 @@ class TableSearch:
         return self._of_stacks(shots) if self.opened.count(shots[0]) > 1 else None
 
     def _of_stacks(self, shots: list[Path]) -> ShotTable | None:
-        """Stacks that each have a table are a recording's mosaics, or else separate runs."""
+        """Stacks that each have a table are a recording, a sweep, or else separate runs."""
         beside = filter(sources.is_table, reversed(sources.entries(self.folder)))
         by_name = {sources.stem(path).casefold(): path for path in beside}
         tables = {}
@@ -80,12 +81,14 @@ class TableSearch:
             if own and (table := self.first([own])):
                 check_length(table, len(self.opened[path].stack), path)
                 tables[path] = table
-        if tables and not (self.opened.recording and len(tables) == len(shots)):
+        delays = {table.fields.get("delays", [None])[0] for table in tables.values()}
+        swept = (len(delays) > 1 and None not in delays) or _named_as_gates(shots)
+        if tables and not ((self.opened.recording or swept) and len(tables) == len(shots)):
             owners = listed(path.name for path in tables)
             cause = f"it holds several stacks, with a shot table of their own for {owners}"
             raise file_error(self.folder, f"{cause}: open one at a time")
         self.used += [table.path for table in tables.values()]
-        return _joined(list(tables.values())) if tables else None
+        return joined_tables(list(tables.values())) if tables else None
 
     def of_folder(self, shots: list[Path], beside: Sequence[Path]) -> ShotTable | None:
         """The table that is named after the folder, or else its only one."""
@@ -103,7 +106,7 @@ class TableSearch:
                 self.skip(path, str(error).removeprefix(f"{path}: "))
                 continue
             # A table that is a few rows off is theirs, and is refused for it; a log is far off.
-            if table and (table.files or _may_describe(table.length, count)):
+            if table and (table.files or _may_describe(table, count)):
                 found.append(table)
             elif table:
                 self.skip(path, f"it has {table.length:,} rows for {count:,} frames")
@@ -118,7 +121,8 @@ class TableSearch:
         if table.files:
             located = sources.locate(table.files, table.path, self.folder, shots)
             table = table.pick(np.flatnonzero([path in given for path in located]))
-        if table.length == count:
+        by_gate = table.length == len(shots) and "delays" in table.fields
+        if table.length == count or by_gate or _named_as_gates(shots):
             return table
         others = (path for path in sources.entries(self.folder) if path not in given)
         if not any(map(sources.is_data_file, others)):
@@ -127,11 +131,16 @@ class TableSearch:
         return None
 
 
-def _may_describe(rows: int, frames: int) -> bool:
-    return abs(rows - frames) <= frames / 10 or (rows > 3 and frames % rows == 0)
+def _may_describe(table: ShotTable, frames: int) -> bool:
+    rows, swept = table.length, np.ptp(table.fields.get("delays", 0)) > 0
+    return swept or abs(rows - frames) <= frames / 10 or (rows > 3 and frames % rows == 0)
 
 
-def _joined(tables: list[ShotTable]) -> ShotTable:
+def _named_as_gates(stacks: list[Path]) -> bool:
+    return bool(gates_in_names([sources.stem(path) for path in stacks]))
+
+
+def joined_tables(tables: list[ShotTable]) -> ShotTable:
     """Tables end to end, with the columns that they all have."""
     shared = [name for name in tables[0].fields if all(name in table.fields for table in tables)]
     fields = {name: np.concatenate([table.fields[name] for table in tables]) for name in shared}

@@ -9,7 +9,7 @@ from napari_mosaic.analysis.units import in_physical_units
 from napari_mosaic.io import exports
 from napari_mosaic.io.atomic import atomic_write, check_writable
 from napari_mosaic.io.errors import file_error, reading
-from napari_mosaic.io.estimates import write_estimate
+from napari_mosaic.io.estimates import check_estimate, range_path, write_estimate
 from napari_mosaic.io.formats import tiff
 from napari_mosaic.io.formats.frames import open_frames
 from napari_mosaic.io.formats.tiff_metadata import SHOTS
@@ -17,7 +17,13 @@ from napari_mosaic.io.guard import protect_inputs, same_file, unnamed
 from napari_mosaic.io.raw_frames import may_replace, protect_frames
 from napari_mosaic.io.reading import input_files
 from napari_mosaic.io.sources import PathLike, as_paths
-from napari_mosaic.io.suffixes import MOSAIC_SUFFIX, OUTPUT_SUFFIXES, PICTURE_SUFFIX, TIFF_SUFFIXES
+from napari_mosaic.io.suffixes import (
+    CLOUD_SUFFIX,
+    MOSAIC_SUFFIX,
+    OUTPUT_SUFFIXES,
+    PICTURE_SUFFIX,
+    TIFF_SUFFIXES,
+)
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.restoration import Restoration
@@ -40,10 +46,12 @@ def write(
     .mosaic     everything                    the acquisition
     .tif        the image, as float32         the shots, and a shot table beside
     .png        a picture with its scales     refused
+    .ply        a sweep's point cloud         refused
     .csv        the dome table                the shot table
     ==========  ============================  ==================================
 
     If any pixel of a .tif image is only filled in, `result.lit` goes beside it as NAME-lit.tif.
+    So does a sweep's `result.range`, as NAME-range.tif.
     Inputs, raw frames and the only copy of another acquisition's shots are never replaced.
 
     Parameters
@@ -80,14 +88,15 @@ def write(
         if result is None:
             raise file_error(file, "a picture shows a result: restore the acquisition first")
         write_picture(file, acquisition, result)
+    elif file.suffix.lower() == CLOUD_SUFFIX:
+        from napari_mosaic.io.point_cloud import write_cloud
+
+        write_cloud(file, acquisition, result)
     elif file.suffix.lower() in TIFF_SUFFIXES:
         if result is None:
             _write_stack(file, acquisition, inputs)
         else:
-            frames = [(result.image, result.lit)]
-            write_estimate(
-                file, frames, result.image.shape, in_physical_units(acquisition, result), inputs
-            )
+            _write_images(file, in_physical_units(acquisition, result), result, inputs)
     elif result is None:
         exports.write_shot_table(file, exports.shot_columns(acquisition))
     else:
@@ -127,6 +136,16 @@ def _is_document(path: PathLike) -> bool:
 def _check_pair(file: Path, acquisition: Acquisition, result: Restoration) -> None:
     if (result.image.shape, len(result.columns["row"])) != (acquisition.shape, len(acquisition)):
         raise file_error(file, "not written: the result is that of another acquisition")
+
+
+def _write_images(
+    file: Path, acquisition: Acquisition, result: Restoration, inputs: list[PathLike]
+) -> None:
+    if result.range is not None:
+        check_estimate(file, [*inputs, *input_files(acquisition)], gated=True)
+        with unnamed(range_path(file)):
+            exports.write_image(range_path(file), result.range, acquisition)
+    write_estimate(file, [(result.image, result.lit)], result.image.shape, acquisition, inputs)
 
 
 def _write_stack(file: Path, acquisition: Acquisition, inputs: list[PathLike]) -> None:

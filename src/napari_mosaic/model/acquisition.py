@@ -17,7 +17,7 @@ from napari_mosaic.model.optics_units import OPTICS, check_optics
 # The fields that may have a row for each shot.
 PER_SHOT = (
     *("origins", "centers", "radius", "commands", "energies", "times", "shot_names"),
-    *("delays", "gate"),
+    *("delays", "gate", "gate_numbers"),
 )
 
 
@@ -72,7 +72,8 @@ class Acquisition:
     Parameters
     ----------
     shots
-        (K, h, w) of any real dtype. A lazy stack needs `shape`, `dtype` and `shots[k]`.
+        (K, h, w) of any real dtype. A lazy stack needs `shape`, `dtype` and `shots[k]`. With
+        (G,) `delays`, an array may have an axis of gates in front.
     origins, shape
         For thumbnails: their (K, 2) top-left corners, and the field's size.
     centers, radius
@@ -88,10 +89,12 @@ class Acquisition:
         (K,) when each shot was taken, in seconds. Without them, the shots' order stands for time.
     delays, gate, pulse
         In nanoseconds: (K,) times from the pulse's peak to the gate's opening; the gate's length,
-        as a number or (K,); and the pulse's full width at half maximum. One delay is a plain mosaic.
+        as a number or (K,); and the pulse's FWHM. With one delay, it is a plain mosaic.
     profiles, known_ranges
         In place of `gate` and `pulse`: the gates' measured `Profiles`; or (n, 3) points to fit
         them on, as row, column and metres.
+    gate_numbers
+        (K,) each shot's gate, from 0, where the files tell the gates apart but give no delays.
     pixel_size, pixel_unit
         The (row, col) size of a pixel, and its unit.
     pixel_angle, distance
@@ -168,6 +171,7 @@ class Acquisition:
     pulse: float | None = None
     profiles: Profiles | None = None
     known_ranges: Any = None
+    gate_numbers: Any = None
 
     def __post_init__(self) -> None:
         self._check_shots()
@@ -189,7 +193,23 @@ class Acquisition:
     @cached_property
     def gates(self) -> Gates | None:
         """The gates of a sweep; None for a plain mosaic."""
-        return None if self.delays is None else Gates.of(self.delays, self.gate, self.source)
+        if self.delays is not None:
+            return Gates.of(self.delays, self.gate, self.source)
+        if self.gate_numbers is None or (self.profiles is None and self.known_ranges is None):
+            return None
+        numbered = Gates.of(self.gate_numbers, None, self.source)
+        return numbered and replace(numbered, timed=False)
+
+    @property
+    def has_profiles(self) -> bool:
+        """Whether anything says how the gates' response changes with range."""
+        return any(given is not None for given in (self.gate, self.profiles, self.known_ranges))
+
+    @property
+    def lacks_delays(self) -> bool:
+        """Whether it has several gates, and nothing yet says when each opens."""
+        several = self.gate_numbers is not None and np.ptp(self.gate_numbers) > 0
+        return bool(several and self.gates is None)
 
     @property
     def frame_shape(self) -> tuple[int, int]:
@@ -218,7 +238,9 @@ class Acquisition:
             for name in PER_SHOT
             if np.ndim(values := getattr(self, name)) and len(values)
         }
-        rows |= dict.fromkeys(("delays", "gate", "profiles", "known_ranges", "truth"))
+        rows |= dict.fromkeys(
+            ("delays", "gate", "gate_numbers", "profiles", "known_ranges", "truth")
+        )
         return replace(self, shots=Picked(self.shots, shots), **rows)
 
     def overlap(self, k: int) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
@@ -257,6 +279,8 @@ class Acquisition:
                 self._set("shots", np.asarray(self.shots))
             except ValueError:
                 raise self.refusal("the shots are not all of one size") from None
+        if len(self.shots.shape) == 4 and self.delays is not None:
+            self._join_gates()
         if len(self.shots.shape) == 2:
             self._set("shots", np.asarray(self.shots)[None])
         if len(self.shots.shape) != 3:
@@ -266,6 +290,23 @@ class Acquisition:
         if np.dtype(self.shots.dtype).kind not in "buif":
             raise self.refusal(f"shots must be real numbers, not {self.shots.dtype}")
         check_stack(len(self), *self.frame_shape, self.source)
+
+    def _join_gates(self) -> None:
+        """Flatten the axis of gates. What is given for one gate's shots holds for every gate."""
+        gates, count, *frame = self.shots.shape
+        self._set("shots", self.shots.reshape(gates * count, *frame))
+        for name in PER_SHOT:
+            values, by_gate = getattr(self, name), name in ("delays", "gate")
+            if np.shape(values)[:2] == (gates, count) and name not in (
+                "origins",
+                "centers",
+                "commands",
+            ):
+                self._set(name, np.ravel(values))
+            elif np.shape(values)[:1] == ((gates,) if by_gate else (count,)):
+                self._set(
+                    name, np.repeat(values, count) if by_gate else np.concatenate([values] * gates)
+                )
 
     def _check_field(self) -> None:
         shape = self._numbers("shape", (2,))
@@ -337,6 +378,7 @@ class Acquisition:
 
     def _check_gates(self) -> None:
         self._numbers("delays", (len(self),), finite=False)
+        self._numbers("gate_numbers", (len(self),))
         for name, shapes in (("gate", [(len(self),), ()]), ("pulse", [()])):
             values = self._numbers(name, *shapes)
             if values is not None and values.min() <= 0:

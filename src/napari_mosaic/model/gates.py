@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from napari_mosaic.model.errors import MosaicError, refusal
+from napari_mosaic.model.gate_units import METRES_PER_NS
 from napari_mosaic.model.limits import MAX_DELAY, MAX_GATES
 
-# Half the speed of light: the range that a delay of one nanosecond stands for.
-METRES_PER_NS = 0.149896229
 _FWHM = (8 * np.log(2)) ** 0.5
 # Measured delays are one gate's if they lie this many times closer together than the gates do.
 _TIMING_JITTER = 10
@@ -18,10 +17,20 @@ _TIMING_JITTER = 10
 # share is a slip of the pen.
 _REPEATED, _STRAY = 1.5, 0.25
 _FEWEST_SHOTS = 2
+# Delays that scatter by less than this share of the gate, or of a hundredth of themselves, are one.
+_STEADY = 0.05
 # Gates that all lie within this share of their length show the same picture.
 _LEAST_SWEEP = 0.01
 # A profile is tabulated at this many points to the pulse's σ, and to this many σ past the gate.
 _STEPS, _TAIL, _MOST_POINTS = 12, 2.0, 20_000
+
+
+class BadDelays(MosaicError):
+    """Delays that make no sweep."""
+
+
+def _refusal(source: str, cause: str) -> BadDelays:
+    return BadDelays(str(refusal(source, cause)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +43,14 @@ class Gates:
         When each opens after the pulse's peak, and for how long; `lengths` is None if not known.
     of_shot
         (K,) the gate that each shot was taken through.
+    timed
+        False if the `delays` are only the gates' numbers, which do for measured profiles.
     """
 
     delays: np.ndarray
     lengths: np.ndarray | None
     of_shot: np.ndarray
+    timed: bool = True
 
     @classmethod
     def of(cls, delays: np.ndarray, lengths: Any, source: str = "") -> "Gates | None":
@@ -49,10 +61,15 @@ class Gates:
         own = np.broadcast_to(0.0 if lengths is None else lengths, delays.shape)
         of_shot = _groups(delays, own)
         counts = np.bincount(of_shot)
+        # One delay, logged with its jitter.
+        if counts.min() < _FEWEST_SHOTS and np.ptp(delays) < _STEADY * max(
+            own.min(), 0.01 * delays.min()
+        ):
+            return None
         means = [np.bincount(of_shot, x - x[0]) / counts + x[0] for x in (delays, own)]
         gates = cls(means[0], None if lengths is None else means[1], of_shot)
         if lengths is not None and np.ptp(gates.delays) < _LEAST_SWEEP * own.min():
-            raise refusal(
+            raise _refusal(
                 source,
                 f"the delays differ by only {np.ptp(delays):.3g} ns, which a gate of "
                 f"{own.min():g} ns cannot tell apart: check their unit",
@@ -69,28 +86,30 @@ class Gates:
         order = np.argsort(self.of_shot, kind="stable")
         return np.split(order, np.cumsum(np.bincount(self.of_shot))[:-1])
 
-    def label(self, gate: int) -> str:
+    def label(self, gate: int | np.integer) -> str:
         """Such as "6680.5 ns"."""
-        return f"{self.delays[gate]:.7g} ns"
+        return f"{self.delays[gate]:.6g} ns" if self.timed else f"no. {self.delays[gate]:g}"
 
     def _check_counts(self, counts: np.ndarray, source: str) -> None:
         usual = int(np.sort(counts)[(len(counts) - 1) // 2])
         if usual < _FEWEST_SHOTS and counts.max() < 2 * _FEWEST_SHOTS:
-            raise refusal(
+            raise _refusal(
                 source,
                 f"its {counts.sum():,} shots have {len(counts):,} different delays, but a sweep "
                 "has a whole mosaic at each. If these are no gate delays, leave them out",
             )
         if len(counts) > MAX_GATES:
-            raise refusal(source, f"{len(counts):,} gates are more than the limit of {MAX_GATES:,}")
+            raise _refusal(
+                source, f"{len(counts):,} gates are more than the limit of {MAX_GATES:,}"
+            )
         if counts.min() < max(_STRAY * np.median(counts), _FEWEST_SHOTS):
-            raise refusal(
+            raise _refusal(
                 source,
                 f"the delay {self.label(counts.argmin())} has only {counts.min()} of the shots, "
                 f"where others have {counts.max():,}: a delay is mistyped, or shots are missing",
             )
         if counts.max() >= _REPEATED * usual:
-            raise refusal(
+            raise _refusal(
                 source,
                 f"the delay {self.label(counts.argmax())} has {counts.max():,} shots, where "
                 f"{self.label(np.abs(counts - usual).argmin())} has {usual:,}: it is repeated, or "
@@ -100,16 +119,16 @@ class Gates:
 
 def _check_times(delays: np.ndarray, lengths: Any, source: str) -> None:
     if not np.isfinite(delays).all():
-        raise refusal(source, f"the delay of shot {np.isfinite(delays).argmin()} is missing")
+        raise _refusal(source, f"the delay of shot {np.isfinite(delays).argmin()} is missing")
     if not np.ptp(delays):
         return
     if delays.max() > MAX_DELAY:
-        raise refusal(
+        raise _refusal(
             source,
             f"a delay of {delays.max():.3g} ns is past the limit of {MAX_DELAY:g}: check its unit",
         )
     if lengths is not None and (closing := (delays + lengths).min()) <= 0:
-        raise refusal(
+        raise _refusal(
             source,
             f"a gate closes {-closing:g} ns before the pulse leaves: a delay is the time from the "
             "pulse's peak to the gate's opening",
@@ -197,12 +216,18 @@ class Profiles:
         """Each gate's best response."""
         return np.maximum(self.shares.max(1), 1e-6 * self.shares.max())
 
+    @property
+    def middles(self) -> np.ndarray:
+        """The range about which each gate is at its best, in metres."""
+        weights = np.square(self.shares.clip(0)) * np.gradient(self.ranges) + 1e-300
+        return weights @ self.ranges / weights.sum(1)
+
     def at(self, ranges: Any) -> np.ndarray:
         """(G, ...): each gate's response at these `ranges`, in metres."""
         return np.array([np.interp(ranges, self.ranges, shares) for shares in self.shares])
 
     def metres_per_turn(self, ranges: np.ndarray) -> np.ndarray:
-        """How far from these `ranges` the mix of gates has turned by a radian, at its rate there."""
+        """The change of range that turns the mix of gates by a radian, at these `ranges`."""
         mixes = self.shares / (np.linalg.norm(self.shares, axis=0) + 1e-300)
         rate = np.linalg.norm(np.gradient(mixes, self.ranges, axis=1), axis=0)
         return np.interp(ranges, self.ranges, 1 / np.maximum(rate, 1 / np.ptp(self.ranges)))

@@ -1,6 +1,7 @@
 """What a sweep of gates adds to a restoration."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -36,6 +37,12 @@ class Ranging:
     shading: np.ndarray
     unexplained: np.ndarray
     pulse: float | None = None
+
+    @cached_property
+    def middle(self) -> float | None:
+        """The median range in metres; None if no pixel has one."""
+        known = self.range[np.isfinite(self.range)]
+        return float(np.median(known)) if known.size else None
 
 
 def legendre(places: np.ndarray, degree: int) -> np.ndarray:

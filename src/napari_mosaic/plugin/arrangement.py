@@ -62,7 +62,7 @@ def name_after_run(viewer: ViewerModel, layer: Layer) -> None:
     tag.study.one_of_several |= (
         len(layers_of(viewer.layers, tag.study)) == 1 < len(_studies(viewer))
     )
-    if re.fullmatch(rf"{tag.role.value}( \[\d+\])?", layer.name):
+    if re.fullmatch(rf"{re.escape(tag.role.value)}( \[\d+\])?", layer.name):
         layer.name = tag.study.layer_name(tag.role)
 
 

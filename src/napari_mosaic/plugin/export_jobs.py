@@ -13,7 +13,7 @@ from napari_mosaic.plugin.writer import other_inputs, saver
 
 def export_job(kind: str, path: Path, study: Study, viewer: ViewerModel) -> Callable[[], Any]:
     """Take the study as it is now, and give the job that writes it."""
-    if kind in ("mosaic", "image", "table"):
+    if kind in ("mosaic", "image", "table", "cloud"):
         return saver(path, study, viewer)
     acquisition, result, other = study.acquisition, study.result, study.kept
     inputs, looks = other_inputs(study, viewer), _looks(study, viewer)

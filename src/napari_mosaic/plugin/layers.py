@@ -21,6 +21,7 @@ from napari_mosaic.analysis.colors import (
     RING_COLOR,
     SATURATED_COLOR,
     TILING_COLOR,
+    UNEXPLAINED_COLOR,
     UNLIT_COLOR,
 )
 from napari_mosaic.analysis.composites import maximum_of_domes, maximum_of_shots
@@ -42,6 +43,7 @@ from napari_mosaic.plugin.display import LayerData, open_workbench, put, remove
 from napari_mosaic.plugin.lazy import LazyStack
 from napari_mosaic.plugin.mark_shapes import shapes_options
 from napari_mosaic.plugin.placement import Placement
+from napari_mosaic.plugin.range_layers import across_shots, gates_layer, range_layer, surface_layer
 from napari_mosaic.plugin.rings import (
     MOST_OUTLINES,
     RING_WIDTH,
@@ -53,9 +55,18 @@ from napari_mosaic.plugin.study import METADATA_KEY, OVER_TIME, Role, Study, Tag
 from napari_mosaic.restoration import Restoration, Round
 
 # The layers that every restoration gets, the ones that it shows, and those that need none.
-WHERE_NEEDED = (Role.UNLIT, Role.SATURATED, Role.OUTLINES)
-STANDARD = (Role.SHOTS, Role.ESTIMATE, *WHERE_NEEDED, Role.DOMES, Role.TILING, Role.FITS)
-CALM = (Role.SHOTS, Role.ESTIMATE, *WHERE_NEEDED, Role.FITS, Role.MARKS)
+WHERE_NEEDED = (Role.UNLIT, Role.SATURATED, Role.UNEXPLAINED, Role.OUTLINES)
+STANDARD = (
+    Role.SHOTS,
+    Role.ESTIMATE,
+    Role.RANGE,
+    *WHERE_NEEDED,
+    Role.DOMES,
+    Role.TILING,
+    Role.FITS,
+)
+CALM = (Role.SHOTS, Role.ESTIMATE, Role.RANGE, *WHERE_NEEDED, Role.FITS, Role.MARKS)
+_OF_SWEEPS = (Role.GATES, Role.RANGE, Role.RANGE_UNCERTAINTY, Role.SURFACE)
 UNCHANGING = (Role.SHOTS, Role.SHOT_MAXIMUM, Role.TRUTH, Role.KEPT, Role.MASK, Role.MARKS)
 
 
@@ -91,6 +102,7 @@ def first_layers(study: Study, visible: set[Role] | None = None) -> list[LayerDa
 
 def available(study: Study, role: Role) -> bool:
     acquisition, result = study.acquisition, study.result
+    ranging = result and result.ranging
     needs = {
         Role.SHOTS: True,
         Role.SHOT_MAXIMUM: True,
@@ -98,6 +110,9 @@ def available(study: Study, role: Role) -> bool:
         Role.DIFFERENCE: study.kept and result and study.kept.result.lit.shape == result.lit.shape,
         Role.MARKS: True,
         **dict.fromkeys(OVER_TIME, False),
+        **dict.fromkeys(_OF_SWEEPS, ranging),
+        Role.PIXEL: ranging and study.pixel,
+        Role.UNEXPLAINED: ranging and ranging.unexplained.any(),
         Role.TRUTH: acquisition.truth,
         Role.ERROR: acquisition.truth and result,
         Role.TILING: result or acquisition.centers is not None,
@@ -150,14 +165,20 @@ def display_limits(values: np.ndarray, tail: float = 0.1) -> tuple[float, float]
     return float(low), float(high if high > low else low + max(abs(low), 1))
 
 
+def placement_of(study: Study, ndim: int) -> dict[str, Any]:
+    """The keywords that put a layer where its study lies now. A fourth axis is the gates'."""
+    placed = study.placement.options(ndim, study.shot_axis)
+    return across_shots(study, placed) if ndim == 4 else placed
+
+
 def _placed(study: Study, role: Role, layer: LayerData) -> LayerData:
     data, options, kind = layer
-    ndim = 3 if kind == "image" and len(data.shape) == 3 else 2
+    ndim = len(data.shape) if kind == "image" else 3 if kind == "surface" else 2
     if ndim == 3 and not study.borrowed:
         options = options | {"axis_labels": ("shot", "-2", "-1")}
     tag = Tag(study, role, tuple(options.get("contrast_limits", ())))
     common = {"name": study.layer_name(role), "metadata": {METADATA_KEY: tag}}
-    return data, common | study.placement.options(ndim, study.shot_axis) | options, kind
+    return data, common | placement_of(study, ndim) | options, kind
 
 
 def _image(data: Any, limits: tuple[float, float], colormap: Any, **options: Any) -> LayerData:
@@ -189,6 +210,8 @@ def _shots(study: Study, _: Any) -> LayerData:
     else:
         data = _stack(study, acquisition.frame, dtype)
     probes = np.unique(np.linspace(0, len(acquisition) - 1, 7).astype(int))
+    # Most shots of a sweep are dark.
+    probes = np.append(probes, [brightest_shot(acquisition)] * bool(acquisition.gates)).astype(int)
     lows, highs = zip(*(_spot_limits(acquisition.frame(k)) for k in probes), strict=True)
     return _image(data, (min(lows), max(highs)), "gray")
 
@@ -218,7 +241,7 @@ def _fits(study: Study, result: Restoration) -> LayerData:
 def _tiling(study: Study, result: Restoration | None) -> LayerData:
     acquisition = study.acquisition
     centers = np.array(result.calibration.centers if result else acquisition.centers)
-    spacing = np.sqrt(np.prod(acquisition.shape) / len(acquisition))
+    spacing = np.sqrt(np.prod(acquisition.shape) / len(acquisition) * len(acquisition.gates or [0]))
     options = {"symbol": "cross", "size": spacing / 5, "face_color": TILING_COLOR}
     options |= {"border_color": "#0008", "border_width": 0.06, "blending": "translucent_no_depth"}
     return centers, options, "points"
@@ -279,8 +302,13 @@ def _dome_maximum(study: Study, result: Restoration) -> LayerData:
     return _image(light, (0, float(light.max()) or 1.0), "gray")
 
 
-def _uncertainty(study: Study, result: Restoration) -> LayerData:
-    return _image(result.uncertainty, (0, display_limits(result.uncertainty, 1)[1]), "magma")
+def _errors(deviations: np.ndarray) -> LayerData:
+    return _image(deviations, (0, display_limits(deviations, 1)[1]), "magma")
+
+
+def _pixel(study: Study, _: Any) -> LayerData:
+    options = ring_options(max(study.acquisition.shape) / 70, "white") | {"border_width": 0.2}
+    return np.array([study.pixel]), options, "points"
 
 
 def _truth(study: Study, result: Restoration | None) -> LayerData:
@@ -335,7 +363,7 @@ _BUILDERS: dict[Role, Callable[[Study, Any], LayerData]] = {
     Role.DOME_MAXIMUM: _dome_maximum,
     Role.TRUTH: _truth,
     Role.ERROR: _error,
-    Role.UNCERTAINTY: _uncertainty,
+    Role.UNCERTAINTY: lambda _, result: _errors(result.uncertainty),
     Role.RESIDUALS: _residuals,
     Role.COVERAGE: _coverage,
     Role.DAYLIGHT: lambda _, result: _scene(result.daylight),
@@ -343,6 +371,14 @@ _BUILDERS: dict[Role, Callable[[Study, Any], LayerData]] = {
     Role.UNLIT: lambda _, result: _tint(unmeasured(result), "unlit", UNLIT_COLOR),
     Role.SATURATED: lambda _, result: _tint(result.saturated, "saturated", SATURATED_COLOR),
     Role.LEFT_OUT: lambda _, result: _tint(left_out_counts(result) > 0, "left out", FLAGGED_COLOR),
+    Role.GATES: gates_layer,
+    Role.RANGE: range_layer,
+    Role.RANGE_UNCERTAINTY: lambda _, result: _errors(result.range_uncertainty),
+    Role.UNEXPLAINED: lambda _, result: _tint(
+        result.ranging.unexplained, "several", UNEXPLAINED_COLOR
+    ),
+    Role.SURFACE: surface_layer,
+    Role.PIXEL: _pixel,
     Role.OUTLINES: _outlines,
     Role.DOMES: _domes,
     Role.TILING: _tiling,

@@ -1,6 +1,8 @@
-"""A stack whose frames are made when the slider asks for them."""
+"""Stacks whose frames are made when the slider asks for them."""
 
+import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,3 +25,27 @@ class LazyStack(stack.LazyStack):
     def fill(self, indices: np.ndarray, out: np.ndarray) -> None:
         for place, k in enumerate(indices):
             out[place] = self._frame(int(k))
+
+
+class Regrouped:
+    """A stack as a 4-D array that reads only the frames that are asked for."""
+
+    ndim = 4
+
+    def __init__(self, stack: Any, length: int) -> None:
+        self.stack, self.dtype = stack, stack.dtype
+        self._numbers = np.arange(len(stack)).reshape(-1, length)
+        self.shape = (*self._numbers.shape, *stack.shape[1:])
+        self.size = math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        key = key if isinstance(key, tuple) else (key,)
+        numbers = np.asarray(self._numbers[key[:2]])
+        frames = self.stack[numbers.ravel()][(slice(None), *key[2:])]
+        return frames.reshape(*numbers.shape, *frames.shape[1:])
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)

@@ -12,7 +12,7 @@ from napari.layers import Image, Layer
 from napari_mosaic.plugin.display import LayerData
 from napari_mosaic.plugin.image_layers import full_resolution, is_picture
 from napari_mosaic.plugin.layers import layer_data
-from napari_mosaic.plugin.lazy import LazyStack
+from napari_mosaic.plugin.lazy import LazyStack, Regrouped
 from napari_mosaic.plugin.study import METADATA_KEY, Role, Study, Tag, holds_shots, study_of, tag_of
 
 if TYPE_CHECKING:
@@ -47,30 +47,6 @@ class _RecordedShots(LazyStack):
         super().__init__(
             frame, (count, *first.shape), np.dtype(first.shots.dtype).newbyteorder("=")
         )
-
-
-class Regrouped:
-    """A stack as a 4-D array that reads only the frames that are asked for."""
-
-    ndim = 4
-
-    def __init__(self, stack: Any, length: int) -> None:
-        self.stack, self.dtype = stack, stack.dtype
-        self._numbers = np.arange(len(stack)).reshape(-1, length)
-        self.shape = (*self._numbers.shape, *stack.shape[1:])
-        self.size = math.prod(self.shape)
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        key = key if isinstance(key, tuple) else (key,)
-        numbers = np.asarray(self._numbers[key[:2]])
-        frames = self.stack[numbers.ravel()][(slice(None), *key[2:])]
-        return frames.reshape(*numbers.shape, *frames.shape[1:])
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        return np.asarray(self[:], dtype)
 
 
 def over_time(study: Study, role: Role, data: Any, **options: Any) -> LayerData:

@@ -37,6 +37,7 @@ COLUMN_LABELS = {
     "background": "Own background (counts)",
     "roll": "Scene roll (°)",
     "daylight": "Strength of the daylight",
+    "gate": "Gate",
     "used": "Used",
     "shot": "Shot number",
 }
@@ -84,7 +85,10 @@ def _color_by(result: Restoration, column: str) -> Coloring:
 
 
 def ring_borders(study: Study, mark_selected: bool = False) -> dict[str, np.ndarray]:
-    """Each ring's colour and width: flagged rings stand out, and the selected one most."""
+    """Each ring's colour and width: flagged rings stand out, and the selected one most.
+
+    A sweep shows its flagged rings, and those of the gate of a shot that is marked.
+    """
     result = study.result
     assert result
     colors, flagged = (
@@ -103,7 +107,12 @@ def ring_borders(study: Study, mark_selected: bool = False) -> dict[str, np.ndar
         widths[study.shot] = 2 * bold
         if (study.ring_column == "flag" or not colors[study.shot, 3]) and not flagged[study.shot]:
             colors[study.shot] = transform_color(_SELECTED_COLOR)[0]
-    return {"border_color": colors, "border_width": widths}
+    borders = {"border_color": colors, "border_width": widths}
+    if result.ranging is None:
+        return borders
+    # The gates' rings lie on top of each other.
+    gates = result.ranging.gates.of_shot
+    return borders | {"shown": flagged | (mark_selected & (gates == gates[study.shot]))}
 
 
 def _by_kind(kinds: np.ndarray, **colors: str) -> Coloring:

@@ -1,4 +1,4 @@
-"""File > Open Sample: acquisitions simulated from scenes that come with scikit-image."""
+"""File > Open Sample: acquisitions simulated from scikit-image's scenes, and from drawn ones."""
 
 from dataclasses import replace
 
@@ -13,10 +13,13 @@ from napari_mosaic.plugin.arrangement import apply_units
 from napari_mosaic.plugin.display import LayerData, open_workbench
 from napari_mosaic.plugin.layers import first_layers
 from napari_mosaic.plugin.study import Study
+from napari_mosaic.simulation.relief import sample_relief
 from napari_mosaic.simulation.scenes import sample_scene
 from napari_mosaic.simulation.simulator import simulate
 
 STRAY_SHOT = 32
+# In radians: the yard is then 26 m wide.
+_GATED_PIXEL_ANGLE = 1e-4
 
 
 def standard_study() -> Study:
@@ -69,6 +72,16 @@ def trial_acquisition(seed: int = 0, sigma: float = 0.03) -> Acquisition:
     )
 
 
+def gated_acquisition() -> Acquisition:
+    """Twelve sliding gates over a drawn yard 1 km away, as bare 12-bit thumbnails."""
+    scene, ranges = sample_relief()
+    camera = bench.Camera.digital(12)
+    shots = simulate(
+        scene, sigma=0.05, seed=3, ranges=ranges, camera=camera, thumbnail=96, bare=True
+    )
+    return replace(shots, pixel_angle=_GATED_PIXEL_ANGLE)
+
+
 def standard_sample() -> list[LayerData]:
     return _offer(standard_study())
 
@@ -83,6 +96,10 @@ def trial_sample() -> list[LayerData]:
 
 def dense_sample() -> list[LayerData]:
     return _offer(Study(dense_acquisition(), name="dense sample"))
+
+
+def gated_sample() -> list[LayerData]:
+    return _offer(Study(gated_acquisition(), name="gated sample"))
 
 
 def _offer(study: Study) -> list[LayerData]:

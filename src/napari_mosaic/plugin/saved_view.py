@@ -59,8 +59,8 @@ def reopen(study: Study, view: Any) -> list[LayerData]:
     visible = None
     with suppress(*odd):
         visible = {role for role in Role if _key(role) in view["visible"]}
-        # The comparison puts up its own layers.
-        visible -= {Role.KEPT, Role.DIFFERENCE, Role.MASK}
+        # The comparison and the tools put up their own layers.
+        visible -= {Role.KEPT, Role.DIFFERENCE, Role.MASK, Role.SURFACE, Role.PIXEL}
     layers = first_layers(study, visible)
     for _, options, kind in layers:
         with suppress(*odd):

@@ -42,14 +42,20 @@ class Role(StrEnum):
     COVERAGE = "coverage"
     DIFFERENCE = "difference"
     BEAM = "beam"
+    GATES = "gates"
+    RANGE = "range (m)"
+    RANGE_UNCERTAINTY = "range uncertainty (m)"
     UNLIT = "unlit"
     SATURATED = "saturated"
     LEFT_OUT = "left out"
+    UNEXPLAINED = "several surfaces"
     DOMES = "illumination domes"
     TILING = "tiling"
     OUTLINES = "beam outlines"
     FITS = "dome fits"
     DRIFT = "drift"
+    PIXEL = "chosen pixel"
+    SURFACE = "surface"
     MASK = "mask"
     MARKS = "measurements"
     KEPT = "kept result"
@@ -79,6 +85,8 @@ class Study:
         The edits. While a rerun is under way they are ahead of `result`.
     shot, ring_column
         The selected shot, and the column that colours the rings.
+    pixel, surface_by_range
+        In a sweep: the pixel whose response is shown, and what colours the 3-D surface.
     inputs
         What the analyst typed or chose for this acquisition in the Restore tab.
     kept, kept_from, comparing
@@ -119,6 +127,8 @@ class Study:
             self.history = self.history.with_fit(result.fitted)
         self.shot = len(acquisition) // 2
         self.ring_column = "flag"
+        self.pixel: tuple[int, int] | None = None
+        self.surface_by_range = False
         self.inputs: dict[str, Any] = {}
         self.kept: Run | None = None
         self.kept_from: Study | None = None

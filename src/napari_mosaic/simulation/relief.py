@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_mosaic.model.bench import FIELD_SIDE, NEAREST, RELIEF, Gating
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.model.gates import METRES_PER_NS
+from napari_mosaic.model.gate_units import METRES_PER_NS
 from napari_mosaic.model.limits import check_field
 from napari_mosaic.simulation.exposure import smooth_noise
 

@@ -52,7 +52,9 @@ class Collected:
         self._add_maps(gate, fused)
         assert self._found is not None
         table = shots.dome_table(fit, law, variances)
-        table["delay"] = self._sweep.acquisition.delays[numbers]
+        table["gate"] = np.full(len(numbers), gate)
+        if self._sweep.gates.timed:
+            table["delay"] = self._sweep.acquisition.delays[numbers]
         table["background"] += (found.offset or 0) - (self._found.offset or 0)
         self._add_extras(numbers, outcome.maps_of(fit) | {"saturated": saturated}, table)
         for name, values in table.items():

@@ -50,7 +50,7 @@ def telling_gates(sweep: Sweep) -> list[int]:
     light[sweep.gates.of_shot, scan.sites] = strength
     # A glint should not speak for the whole field.
     light /= np.sqrt(light.max(0) + 1e-9)
-    chosen, covered = [], np.zeros(light.shape[1])
+    chosen, covered = list[int](), np.zeros(light.shape[1])
     while not chosen or (
         covered.sum() < _COVERED * light.max(0).sum() and len(chosen) < _MOST_GATES
     ):

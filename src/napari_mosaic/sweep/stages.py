@@ -57,6 +57,9 @@ def stages(
     for gate in dict.fromkeys([*telling, *np.argsort(-light).tolist()]):
         gathered.add(gate, (yield from shown.fitted(sweep, gate, gate in telling or bool(start))))
 
+    if previews:
+        yield replace(shown.round(shown.image), stage="Finding the range")
+
     # Find the surface, denoise its reflectance, and judge.
     spread = (sweep.held.sigma_gain or 0) / (len(acquisition) / len(sweep.gates)) ** 0.5
     maps, saturated = gathered.maps, gathered.extras.get("saturated")
@@ -88,7 +91,7 @@ def _check(acquisition: Acquisition, settings: Settings) -> None:
         raise acquisition.refusal(
             "the papers' methods know no range gates: choose the method learned or tv"
         )
-    if all(x is None for x in (acquisition.gate, acquisition.profiles, acquisition.known_ranges)):
+    if not acquisition.has_profiles:
         raise acquisition.refusal(
             "its shots have delays, but the gate's length is not known: give it, or the gates' "
             "measured profiles, or points of known range"
@@ -115,7 +118,7 @@ class _Shown:
         self._acquisition, self._previews = acquisition, previews
         self._theta, self._beam = domes.theta, domes.beam
         self._used, self._energies = np.ones(len(acquisition), bool), dict[int, float]()
-        self._image = np.zeros(acquisition.shape if previews else (0, 0), np.float32)
+        self.image = np.zeros(acquisition.shape if previews else (0, 0), np.float32)
 
     def fitted(self, sweep: Sweep, gate: int, warm: bool) -> Generator[Round, None, Fit]:
         """Yield a round for each of one gate's, and return its fit. A `warm` one goes on from the
@@ -124,7 +127,7 @@ class _Shown:
         shots = sweep.gates.shots[gate]
         before = Domes.of(self._theta.copy(), self._beam)
         fit = sweep.first_fit(gate, self._theta if warm else None)
-        fits, image, going = loop.rounds(fit), self._image, fit.used.any()
+        fits, image, going = loop.rounds(fit), self.image, bool(fit.used.any())
         while going:
             del fit
             try:
@@ -132,10 +135,11 @@ class _Shown:
             except StopIteration as end:
                 fit, going = end.value, False
             if self._previews and going:
-                image = np.maximum(self._image, fusion.preview(fit))
-                yield self.round(image)
+                image = np.maximum(self.image, fusion.preview(fit))
+                done = len(self._energies) + (gate not in self._energies)
+                yield replace(self.round(image), stage=f"Gate {done} of {len(sweep.gates)}")
         self._theta[shots], self._used[shots] = fit.model.domes.theta, fit.used
-        self._energies[gate], self._image, self._beam = (
+        self._energies[gate], self.image, self._beam = (
             loop.energy(fit),
             image,
             fit.model.domes.beam,

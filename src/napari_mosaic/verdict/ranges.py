@@ -27,9 +27,9 @@ def _several_surfaces(acquisition: Acquisition, found: Solution) -> Doubts:
         yield (
             f"One surface does not explain the gates in {area:.0%} of the field, "
             f"{where(left > UNEXPLAINED, 1)}: about {np.median(left[left > UNEXPLAINED]):.0%} of "
-            "the signal is left over. Fog, a net, foliage or a window does that, and so do a moving "
-            f"target and {other}. The range there may be that of either surface, or lie between "
-            "them. Look at those pixels' response against delay."
+            "the signal is left over. Fog, a net, foliage or a window does that, and so do a "
+            f"moving target and {other}. The range there may be that of either surface, or lie "
+            "between them. Look at those pixels' response against delay."
         )
 
 

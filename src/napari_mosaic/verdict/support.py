@@ -35,8 +35,9 @@ def changed_scene(evidence: Evidence) -> Doubts:
         (top, left), (bottom, right) = np.quantile(
             centers[near | ~near.any()], [0, 1], axis=0
         ).astype(int)
+        names = listed(fit.task.acquisition, spoiled)
         yield (
-            f"{len(spoiled):,} shots disagree with their neighbours ({listed(fit.task.acquisition, spoiled)}), "
+            f"{len(spoiled):,} shots disagree with their neighbours ({names}), "
             f"around rows {top} to {bottom} and columns {left} to {right}. The scene probably "
             "changed there during the mosaic, and the image may mix its states. Look at those "
             "shots."
@@ -95,8 +96,9 @@ def lost_shots(evidence: Evidence) -> Doubts:
     fit = evidence.fit
     lost = np.flatnonzero(np.isin(fit.flags, ["misfire", "no light", "outlier"]) & ~fit.used)
     if len(lost) > max(NOTABLE * len(fit.flags), 3):
+        names = listed(fit.task.acquisition, lost)
         yield (
-            f"{len(lost):,} of the {len(fit.flags):,} shots were left out ({listed(fit.task.acquisition, lost)}), "
+            f"{len(lost):,} of the {len(fit.flags):,} shots were left out ({names}), "
             "so the image is much noisier, or only filled in, where their domes should be. Check "
             "the laser and its trigger."
         )

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
@@ -11,6 +12,7 @@ import numpy as np
 from napari_mosaic.analysis.measuring.bars import Bars, measure_bars
 from napari_mosaic.analysis.measuring.edges import Edge, measure_edge
 from napari_mosaic.analysis.measuring.profiles import Profile, measure_profile
+from napari_mosaic.analysis.measuring.ranges import measure_range
 from napari_mosaic.analysis.measuring.regions import measure
 from napari_mosaic.analysis.units import ANGLE, PIXELS, PixelSize
 from napari_mosaic.analysis.wording import with_error
@@ -59,12 +61,20 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Readout:
-    """All that one mark gives. `note` qualifies the readings, or says why there are none."""
+    """All that one mark gives. `note` qualifies the readings, or says why there are none.
+
+    `ranges` is a profile's second curve, in a sweep.
+    """
 
     mark: Mark
     readings: tuple[Reading, ...] = ()
     curve: Curve | None = None
     note: str = ""
+    ranges: Curve | None = None
+
+    @property
+    def curves(self) -> list[Curve]:
+        return [curve for curve in (self.curve, self.ranges) if curve]
 
     @property
     def lines(self) -> list[tuple[str, str]]:
@@ -92,7 +102,8 @@ def read_mark(
     """Measure one mark. One that cannot be measured gives a note, and no error."""
     try:
         if mark.kind == PROFILE:
-            return _profile(mark, measure_profile(result, mark.vertices, mark.width), sizes)
+            own = _profile(mark, measure_profile(result, mark.vertices, mark.width), sizes)
+            return replace(own, ranges=own.curve and _range_along(result, mark, own.curve))
         area = mark.mask(result.image.shape)
         if mark.kind == "bars":
             return _bars(mark, measure_bars(result, area), sizes)
@@ -119,11 +130,52 @@ def _region(result: Restoration, mark: Mark, area: np.ndarray, background: Mark 
         ]
         black = ", which cannot be told from black" * math.isnan(m.contrast)
         notes.append(f"Against {background.name}{black}.")
+    if result.ranging:
+        ranges, remarks = _range(result, area, background)
+        readings, notes = readings + ranges, notes + remarks
     if m.saturated:
         notes.append(f"{m.saturated:,} pixels are saturated, and so too dark.")
     if m.skipped:
         notes.append(f"{m.skipped:,} of {m.pixels + m.skipped:,} pixels hold no data.")
     return Readout(mark, tuple(readings), None, " ".join(notes))
+
+
+def _range(
+    result: Restoration, area: np.ndarray, background: Mark | None
+) -> tuple[list[Reading], list[str]]:
+    try:
+        m = measure_range(result, area)
+    except MosaicError as error:
+        return [], [f"{error}."]
+    readings = [
+        Reading("range", m.range, m.range_error, "m"),
+        Reading("relief", m.relief, unit="m"),
+    ]
+    with suppress(MosaicError):
+        if background:
+            behind = measure_range(result, background.mask(area.shape) & ~area)
+            both = math.hypot(m.range_error, behind.range_error)
+            readings.append(Reading("nearer by", behind.range - m.range, both, "m"))
+    notes = [f"{m.skipped:,} of {m.pixels + m.skipped:,} pixels have no range."] * bool(m.skipped)
+    return readings, notes + ["One surface does not explain all of it."] * bool(m.unexplained)
+
+
+def _range_along(result: Restoration, mark: Mark, counts: Curve) -> Curve | None:
+    """The range at the pixels nearest to the points of a profile."""
+    if result.ranging is None:
+        return None
+    vertices = np.array(mark.vertices)
+    reached = np.append(0, np.linalg.norm(np.diff(vertices, axis=0), axis=1).cumsum())
+    along = counts.at / (counts.at[-1] or 1) * reached[-1]
+    pixels = np.rint([np.interp(along, reached, axis) for axis in vertices.T]).astype(int)
+    inside = ((pixels.T >= 0) & (result.image.shape > pixels.T)).all(1)
+    ranges, errors = (
+        np.where(inside, image[*pixels * inside], np.nan)
+        for image in (result.ranging.range, result.ranging.uncertainty)
+    )
+    if np.isnan(ranges).all():
+        return None
+    return Curve("range (m)", counts.axis, counts.unit, counts.at, ranges, errors)
 
 
 def _profile(mark: Mark, profile: Profile, sizes: tuple[PixelSize, ...]) -> Readout:

@@ -1,7 +1,8 @@
 """Sharp range edges: each pixel takes the range of whichever neighbours its own gates agree with.
 
 A denoiser averages across an edge, which puts pixels in mid-air between two surfaces. Here the
-neighbours' ranges, carried along their slopes, are hypotheses, weighed by the pixel's likelihood, and their median is taken.
+neighbours' ranges, carried along their slopes, are hypotheses, weighed by the pixel's likelihood,
+and their median is taken.
 """
 
 from functools import partial, reduce

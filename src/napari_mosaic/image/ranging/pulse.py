@@ -12,7 +12,8 @@ import numpy as np
 
 from napari_mosaic.image.ranging.matching import best_match, without
 from napari_mosaic.model.fused import Fused
-from napari_mosaic.model.gates import METRES_PER_NS, Gates, Profiles, passed
+from napari_mosaic.model.gate_units import METRES_PER_NS
+from napari_mosaic.model.gates import Gates, Profiles, passed
 from napari_mosaic.model.pyramid import block_sums
 from napari_mosaic.model.ranging import legendre
 
@@ -149,8 +150,8 @@ def _derivatives(ranges: np.ndarray, gates: Gates, pulse: float) -> list[np.ndar
 
 
 def _fitted(blocks: _Blocks, gates: Gates, pulse: float) -> tuple[np.ndarray, ...]:
-    """Over their noise: the model, its changes with pulse and length, and the residuals; and the two
-    directions that a block's own brightness and range take up.
+    """Over their noise: the model, its changes with pulse and length, and the residuals; and
+    the two directions that a block's own brightness and range take up.
     """
     ranges = best_match(blocks.values, Profiles.of_pulse(gates, pulse), _TURN)
     root, ones = np.sqrt(blocks.weight), np.ones_like(blocks.weight)

@@ -104,14 +104,14 @@ def _first_ranges(gates: Fused, denoised: Posterior, profiles: Profiles) -> tupl
     ranges = best_match(images, profiles, _TURN)
     # Where a gate has a hole, its image is only filled in, and the others decide.
     usual = ndimage.uniform_filter(gates.weight.max(0), 3) * np.float32(_HOLE) + np.float32(1e-30)
-    holes = np.nonzero((gates.weight < usual).any(0))
-    trust = np.minimum(gates.weight[:, *holes] / usual[holes], 1)
-    ranges[holes] = best_match(images[:, *holes], profiles, _TURN, trust)
+    holes = (gates.weight < usual).any(0)
+    trust = np.minimum(gates.weight[:, holes] / usual[holes], 1)
+    ranges[holes] = best_match(images[:, holes], profiles, _TURN, trust)
 
     def fitted(shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        shares[:, *holes] *= np.sqrt(trust)
+        shares[:, holes] *= np.sqrt(trust)
         size = np.sqrt(np.einsum("gij,gij->ij", shares, shares)) + np.float32(1e-30)
-        shares[:, *holes] *= np.sqrt(trust)
+        shares[:, holes] *= np.sqrt(trust)
         return np.einsum("gij,gij->ij", images, shares) / size, size
 
     signal, size = fitted(shares_at(profiles, ranges))

@@ -16,6 +16,8 @@ from napari_mosaic.model.limits import MAX_FIELD_SIDE
 
 _SECONDS = {"ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
 
+_NO_LENGTHS = ("energy", "shot", "time", "delay", "gate", "pulse")
+
 
 class _Values(NamedTuple):
     name: str
@@ -23,6 +25,7 @@ class _Values(NamedTuple):
     in_pixels: bool
     measured: bool
     unit: str
+    written: str
 
 
 class Columns:
@@ -36,7 +39,7 @@ class Columns:
         for at, column in header.columns.items():
             self.places[column.quantity] += [at] * any(self.text[at])
             # No length in pixels is larger than the largest field, which shows its decimal mark.
-            is_length = column.in_pixels and column.quantity not in ("energy", "shot", "time")
+            is_length = column.in_pixels and column.quantity not in _NO_LENGTHS
             if column.quantity != "file":
                 most = MAX_FIELD_SIDE if is_length else np.inf
                 self.marks |= numbers.decimal_marks(self.text[at], most)
@@ -58,8 +61,8 @@ class Columns:
 
     def values(self, at: int) -> _Values:
         column, text = self.header.columns[at], self.text[at]
-        if column.quantity == "radius" and not any(text[1:]):
-            text = text[:1] * len(text)  # One radius for all, typed once.
+        if column.quantity in ("radius", "gate", "pulse") and not any(text[1:]):
+            text = text[:1] * len(text)  # One for all, typed once.
         # Between semicolons, a point may group digits.
         values, unit = None if self.header.separator == ";" else numbers.plain_numbers(text), ""
         try:
@@ -71,7 +74,7 @@ class Columns:
             raise self.bad_cell(at, text[values.argmin()], "is zero or negative, and so no radius")
         pixels = column.in_pixels and meaning(f"x ({unit})") == meaning("x")
         name, values = self.header.names[at], values * column.factor
-        return _Values(name, values, pixels, column.measured, column.unit or unit_in(unit))
+        return _Values(name, values, pixels, column.measured, column.unit or unit_in(unit), unit)
 
     def one(self, quantity: str, in_pixels: bool | None = None) -> _Values | None:
         """The column for a quantity: a measured energy, a planned position. Several must agree."""
@@ -123,7 +126,7 @@ class Columns:
         """Seconds, if they tell the shots apart."""
         for at in self.places["time"]:
             with suppress(MosaicError):
-                _, values, *_, unit = self.values(at)
+                _, values, _, _, unit, _ = self.values(at)
                 if len(np.unique(values)) == len(values):
                     return values * _SECONDS.get(unit, 1)
             self.notes.append(f"{self.header.names[at]!r} is not a number for each shot: not used.")

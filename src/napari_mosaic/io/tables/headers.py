@@ -32,6 +32,12 @@ _NAMES = {
     Column("energy"): "energy, energies, energie",
     Column("time"): "time, t, timestamp, time stamp, elapsed, elapsed time",
     Column("height"): "height",
+    Column("delay"): "delay, delays, gate delay, range gate delay, delay time, gate delay time, "
+    "gate start, gate open, gate opening, gate range",
+    Column("gate"): "gate, gates, gate width, gate length, gate duration, gate time, gatewidth, "
+    "range gate, gate number",
+    Column("pulse"): "pulse width, pulse length, pulse duration, pulse fwhm, pulsewidth, "
+    "pulse width fwhm, laser pulse width, laser pulse length, laser pulse duration",
     Column("radius"): "radius, radii, sigma, std, radius sigma, radius w, sigma w radius",
     Column("radius", factor=1 / _FWHM): "fwhm, fwhm width, fwhm diameter",
     Column("radius", factor=2 / _FWHM): "hwhm, hwhm radius",
@@ -58,7 +64,8 @@ _PLAIN_WORDS = (
 _FOREIGN_WORDS = (
     "galvo mirror scanner scan stage command cmd angle voltage dac v mv volt volts rad mrad urad "
     "μrad deg degree degrees radians milliradians m cm mm um μm nm micron microns steps counts "
-    "j mj uj μj nj pj au s sec seconds ms us μs ns"
+    "j mj uj μj nj pj au s sec seconds ms us μs ns ps km "
+    "nsec usec μsec nanoseconds microseconds metres meters"
 )
 _UNITS = {unit.lower(): unit for unit in ("rad", "mrad", "deg", "V", "mV", "ms", "ns")}
 _UNITS |= {"urad": "µrad", "us": "µs", "degrees": "deg", "volts": "V"}
@@ -88,7 +95,10 @@ def meaning(header: str) -> Column | None:
     measured = bool((words | bracketed) & {"measured", "actual", "readback", "encoder"})
     words = (words | naming) - _FOREIGN
     for key in (words, words - (_PLAIN - {"spot", "beam", "roi"}), words - _PLAIN):
-        if column := _MEANINGS.get(frozenset(key)):
+        column = _MEANINGS.get(frozenset(key))
+        # A pulse's width is one in time only if its unit says so.
+        timed = column and column.quantity == "pulse" and not re.search(r"s\W*$", text)
+        if column and not timed:
             return column._replace(
                 in_pixels=column.in_pixels and in_pixels, measured=measured, unit=unit_in(header)
             )

@@ -10,6 +10,7 @@ from napari_mosaic.io.errors import NoTable, file_error, reading
 from napari_mosaic.io.formats.frames import check_file
 from napari_mosaic.io.tables.cells import Names, find_header, read_rows, read_text
 from napari_mosaic.io.tables.columns import Columns
+from napari_mosaic.io.tables.gate_columns import gate_fields
 from napari_mosaic.model.limits import MAX_TABLE_ROWS
 
 
@@ -43,7 +44,7 @@ def read_table(
             raise NoTable(f"{path}: it has no header: save it as CSV, with names such as row,col")
         known = {column.quantity for column in header.columns.values()}
         unknown = len(header.columns) < sum(map(bool, header.names))
-        is_log = not known or (known <= {"shot", "time", "height", "width"} and unknown)
+        is_log = not known or (known <= {"shot", "time", "height", "width", "pulse"} and unknown)
         # A dome table's centres are fitted ones, not a plan.
         if (is_log and not (known and names)) or {"row_error", "chi2"} <= set(header.names):
             return None
@@ -58,5 +59,5 @@ def read_table(
     if not rows:
         raise file_error(path, "the shot table has a header but no rows")
     columns = Columns(path, header, rows)
-    fields, files, order = columns.fields(), columns.files(), columns.order()
+    fields, files, order = columns.fields() | gate_fields(columns), columns.files(), columns.order()
     return ShotTable(path, len(rows), fields, files, (*columns.notes,), columns.unit).pick(order)

@@ -106,7 +106,8 @@ class RecordingWidget(Panel):
         )
         self.whole_button = forms.button(
             "Open as one acquisition",
-            "Take all the shots for one mosaic, whose scan passes over the field several times",
+            "Take all the shots for one mosaic, whose scan passes over the field several times;\n"
+            "or for a sweep of range gates, whose delays you then give in Setup",
             self._open_whole,
         )
 

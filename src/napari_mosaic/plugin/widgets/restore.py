@@ -32,6 +32,7 @@ from napari_mosaic.restoration import Restoration
 
 TABS = {
     "Setup": "What was opened and found, and the settings",
+    "Range": "The range image, the gates, and the scene in 3-D",
     "Inspect": "Each shot against its fit; exclude or mend the bad ones",
     "Overlays": "What the viewer draws",
     "Tune": "Smoothing, convergence and wander",
@@ -145,9 +146,11 @@ class RestoreWidget(Panel):
         if not (result or self.runner.status.value):
             ready = self.shots.value is not None
             self.runner.say("Not restored yet." if ready else "Nothing is open yet.", "hint")
-        if result is not self._shown_result and result:
+        study, before, self._shown_result = self.bench.study, self._shown_result, result
+        if result is not before and result:
             self.setup.method.show(result.settings, result.smoothing)
-        self._shown_result = result
+        gated = bool(study and (study.acquisition.gates or study.acquisition.lacks_delays))
+        self.pages.setTabVisible(list(TABS).index("Range"), gated)
         self._show_headline()
         self._tabs[self._page_name].update()
 

@@ -23,6 +23,7 @@ from napari_mosaic.plugin.widgets.memory import remember
 from napari_mosaic.plugin.widgets.metered import Meter, MeteredRunner
 from napari_mosaic.plugin.widgets.panel import Panel, Scroller
 from napari_mosaic.plugin.widgets.shared_controls import controls_of, sigma_box
+from napari_mosaic.plugin.widgets.simulate_depth import DepthControls
 from napari_mosaic.plugin.widgets.simulate_domes import DomeControls
 from napari_mosaic.plugin.widgets.simulate_effects import (
     CameraControls,
@@ -30,6 +31,7 @@ from napari_mosaic.plugin.widgets.simulate_effects import (
     PathControls,
     StorageControls,
 )
+from napari_mosaic.simulation.relief import sample_relief
 from napari_mosaic.simulation.scenes import DEFAULT_SCENE, sample_scene, unit_scene
 from napari_mosaic.simulation.simulator import simulate
 
@@ -46,7 +48,14 @@ class SimulateWidget(Panel):
         self.study: Study | None = None
         self._plan: TilingPlan | None = None
         self._make_controls()
-        self._groups: list[Any] = [self.domes, self.laser, self.path, self.camera, self.storage]
+        self._groups: list[Any] = [
+            self.domes,
+            self.depth,
+            self.laser,
+            self.path,
+            self.camera,
+            self.storage,
+        ]
         self._form = forms.Form(
             self.scene,
             self.tiling,
@@ -57,7 +66,7 @@ class SimulateWidget(Panel):
         )
         self._no_scene = forms.column(
             forms.text("Open any image as the scene, or start from a sample.", "hint"),
-            self.sample_button,
+            forms.row(self.sample_button, self.relief_button),
         )
         self.lay_out(
             Scroller(self._no_scene, self._form, *(group.section for group in self._groups)),
@@ -69,11 +78,15 @@ class SimulateWidget(Panel):
             name: control
             for owner in (self, *self._groups)
             for name, control in controls_of(owner).items()
-            if control not in (self.scene, self.path.psf_layer, self.domes.turbulence)
+            if control
+            not in (self.scene, self.path.psf_layer, self.depth.depth_layer, self.domes.turbulence)
         }
         self._defaults = {name: control.value for name, control in self._controls.items()}
         self._titles = [group.section.toggle.text() for group in self._groups]
-        remember("simulate", **self._controls)
+        # A depth layer does not come back after a restart, so neither does the sweep.
+        remember(
+            "simulate", **{n: x for n, x in self._controls.items() if x is not self.depth.gated}
+        )
         for control in (self.scene, *self._controls.values()):
             control.changed.connect(self._follow)
         self.listen(self.viewer.layers.events.removed, self._follow)
@@ -95,6 +108,13 @@ class SimulateWidget(Panel):
         )
         self.sigma = sigma_box()
         self.domes = DomeControls()
+        self.depth = DepthControls(
+            self.layer_choice(
+                "Depth layer",
+                "A grey image of the scene's size, higher where farther, and NaN for sky",
+                lambda layer: self._is_scene(layer) and not layer.rgb,
+            )
+        )
         self.laser = LaserControls()
         self.path = PathControls(
             self.layer_choice(
@@ -107,6 +127,9 @@ class SimulateWidget(Panel):
         self.storage = StorageControls()
         self.sample_button = forms.button(
             "Open a sample scene", "Add a photograph to simulate from", self._open_sample
+        )
+        self.relief_button = forms.button(
+            "Open one with depth", "Add a drawn yard, and its ranges", self._open_relief
         )
         self.run_button = forms.button("Simulate", "Shoot the scene", self._run, primary=True)
         self.reset_button = forms.button(
@@ -159,6 +182,15 @@ class SimulateWidget(Panel):
             sample_scene, "Opening…", lambda scene: self.viewer.add_image(scene, name=DEFAULT_SCENE)
         )
 
+    def _open_relief(self) -> None:
+        def show(drawn: tuple[Any, ...]) -> None:
+            depth = self.viewer.add_image(drawn[1], name="yard depth (m)", visible=False)
+            self.scene.value = self.viewer.add_image(drawn[0], name="yard")
+            self.depth.depth_layer.value, self.depth.gated.value = depth, True
+            self.depth.section.unfold()
+
+        self.runner.start(sample_relief, "Drawing…", show)
+
     def _plane(self, layer: Image) -> Any:
         return full_resolution(layer)[shown_index(self.viewer, layer) or ...]
 
@@ -184,6 +216,7 @@ class SimulateWidget(Panel):
             )
         radius, sigma_c, sigma_w = self.domes.statistics()
         path = self.path.path(self.domes.optics(), self._plane)
+        depth = self.depth.keywords(self._plane)
         options: dict[str, Any] = self.storage.keywords() | {
             "radius": radius,
             "sigma": self.sigma.value,
@@ -198,7 +231,9 @@ class SimulateWidget(Panel):
         def shoot(meter: Meter) -> Acquisition:
             centers = plan.centers if plan else scan_centers(shape, tiling, radius, count)
             scene = unit_scene(plane, name)
-            return simulate(scene, centers, path=path(), progress=meter.report, **options)
+            return simulate(
+                scene, centers, path=path(), progress=meter.report, **options, **depth()
+            )
 
         return shoot
 
@@ -208,5 +243,6 @@ class SimulateWidget(Panel):
         )
         self.scene.reset_choices()
         self.path.psf_layer.reset_choices()
+        self.depth.depth_layer.reset_choices()
         height, width = acquisition.frame_shape
         self.runner.say(f"Simulated {len(acquisition):,} shots of {height}×{width} px.")

@@ -258,7 +258,8 @@ class Bench:
         moved = f"the domes moved {state.progress.movement:.2f} px in all"
         # The first state is only the start.
         count = len(self.rounds) - 1
-        self.runner.say(f"Round {count}: {moved}…" if count else "Fitting the domes…")
+        said = f"Round {count}: {moved}" if count else "Fitting the domes"
+        self.runner.say(f"{state.stage or said}…")
         # A noisy preview would hide the small change that an edit makes.
         if not self._mending:
             self.painter.preview(self.running, state)

@@ -61,6 +61,13 @@ _EXPORTS = {
     ),
     "beam": _Export("Beam (TIFF)…", "-beam.tif", "The light of one shot, as it was fitted"),
     "daylight": _Export("Daylight (TIFF)…", "-daylight.tif", "The scene without the laser"),
+    "range": _Export("Range (TIFF)…", "-range.tif", "32 bits, in metres; NaN where there is none"),
+    "range_uncertainty": _Export(
+        "Range error (TIFF)…",
+        "-range-uncertainty.tif",
+        "Each range's standard deviation, in metres",
+    ),
+    "cloud": _Export("Point cloud (PLY)…", "-cloud.ply", "For CloudCompare or MeshLab"),
 }
 _KINDS_OF_FILE = {
     ".html": "Web page",
@@ -68,6 +75,7 @@ _KINDS_OF_FILE = {
     ".png": "PNG picture",
     ".tif": "TIFF image",
     ".csv": "CSV table",
+    ".ply": "PLY point cloud",
 }
 
 
@@ -111,6 +119,8 @@ class ExportTab(Tab):
             button.enabled = free and (kind == "mosaic" or bench.result is not None)
         self.buttons["measurements"].enabled &= bool(study and study.marks)
         self.buttons["daylight"].enabled &= bool(study and available(study, Role.DAYLIGHT))
+        for kind in ("range", "range_uncertainty", "cloud"):
+            self.buttons[kind].native.setVisible(bool(study and available(study, Role.RANGE)))
         self.open_report.native.setVisible(self._report is not None)
         self.title.enabled = self.remarks.enabled = study is not None
         self.title.native.setPlaceholderText(study.name if study else "")

@@ -1,4 +1,4 @@
-"""What the analyst knows about the bench: table, dark frame, flat field, blur and calibration."""
+"""What the analyst knows about the bench: table, gates, dark, flat, blur and calibration."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -17,6 +17,7 @@ from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.file_field import FileField
 from napari_mosaic.plugin.widgets.memory import remember
 from napari_mosaic.plugin.widgets.workbench.bench import Bench, Inputs
+from napari_mosaic.plugin.widgets.workbench.gate_form import GateForm
 from napari_mosaic.plugin.widgets.workbench.table_form import TableForm
 
 _OVERRIDE_LABELS = {
@@ -43,7 +44,7 @@ class InputForms:
     """These belong to one acquisition: a dark frame left over from another would spoil it."""
 
     def __init__(self, bench: Bench) -> None:
-        self.table = TableForm(bench)
+        self.table, self.gates = TableForm(bench), GateForm()
         self.files = {
             "dark": FileField("Dark frame", "A frame without laser light; a stack is averaged"),
             "flat": FileField("Flat field", "An evenly lit frame; a stack is averaged"),
@@ -99,6 +100,7 @@ class InputForms:
             "overrides": {name: text for name, text in typed.items() if text},
             "files": {name: path for name, path in paths.items() if path},
             "blur": self.blur.value,
+            "gates": self.gates.values(),
         } | self.table.values()
 
     def show_values(self, values: dict[str, Any]) -> None:
@@ -108,9 +110,11 @@ class InputForms:
             field.path.value = values.get("files", {}).get(name, "")
         self.blur.value = values.get("blur", self.blur.choices[0])
         self.table.show_values(values)
+        self.gates.show_values(values.get("gates", {}))
 
     def show_found(self, study: Study | None) -> None:
         """Say in the empty boxes what would be used instead."""
+        self.gates.show_found(study)
         found: dict[str, Any] = {}
         if study and study.result:
             calibration = study.result.calibration
@@ -135,6 +139,7 @@ class InputForms:
             calibration_file=files.get("reuse"),
             beam=files.get("beam"),
             overrides=tuple(values["overrides"].items()),
+            gates=tuple(self.gates.arguments().items()),
             **self._blur(study, files.get("psf")),
         )
         study.input_files = tuple({*study.input_files, *recipe.files})

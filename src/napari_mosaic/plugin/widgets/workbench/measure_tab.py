@@ -98,9 +98,12 @@ class MeasureTab(Tab):
         self._editor = forms.row(self.name, self.kind, self.width, self.delete)
         for place in range(3):
             self._editor.native.layout().setStretch(place, 1)
-        self.curve, self.note = CurveView(), forms.text(_WELCOME, "hint")
+        self.curve, self.ranges = CurveView(), CurveView()
+        self.note = forms.text(_WELCOME, "hint")
         tools = forms.row(*self.tools.values())
-        self._results = forms.column(self.table, self._editor, self.curve.figure)
+        self._results = forms.column(
+            self.table, self._editor, self.curve.figure, self.ranges.figure
+        )
         self._results.native.layout().setStretch(0, 1)
         self.lay_out(
             tools,
@@ -120,8 +123,9 @@ class MeasureTab(Tab):
         self.marker.changed.connect(self._measure)
         pointer.layers_changed.connect(self._show_layers)
         panel.listen(panel.viewer.layers.selection.events.active, self._show_layers)
-        panel.listen(panel.viewer.events.theme, lambda: self.curve.figure.apply_theme(panel.viewer))
-        self.curve.figure.apply_theme(panel.viewer)
+        for view in (self.curve, self.ranges):
+            panel.listen(panel.viewer.events.theme, partial(view.figure.apply_theme, panel.viewer))
+            view.figure.apply_theme(panel.viewer)
         self._show([])
 
     def refresh(self) -> None:
@@ -194,6 +198,7 @@ class MeasureTab(Tab):
     def _show_selected(self, readout: Readout | None) -> None:
         self._editor.native.setVisible(readout is not None)
         self.curve.figure.setVisible(bool(readout and readout.curve))
+        self.ranges.figure.setVisible(bool(readout and readout.ranges))
         forms.set_style(self.note, "warning" if readout and not readout.readings else "hint")
         if readout is None:
             self.table.clearSelection()
@@ -214,5 +219,5 @@ class MeasureTab(Tab):
         advice = "Draw a background for its contrast." if lacking else ""
         legend = readout.curve.legend if readout.curve else ""
         self.note.value = " ".join(filter(None, (readout.note or advice, legend)))
-        if readout.curve:
-            self.curve.show(readout.curve)
+        for view, curve in zip((self.curve, self.ranges), readout.curves, strict=False):
+            view.show(curve)

@@ -39,6 +39,12 @@ _GROUPS = {
         Role.UNCERTAINTY: ("Uncertainty (counts)", "Each pixel's expected error"),
         Role.RESIDUALS: ("Residual stack (σ)", "Each shot minus its model, in units of its noise"),
     },
+    "Range gates": {
+        Role.RANGE: ("Range (m)", "How far away each pixel is"),
+        Role.RANGE_UNCERTAINTY: ("Range uncertainty (m)", "Each range's expected error"),
+        Role.UNEXPLAINED: ("Several surfaces", "In white: where one does not explain the gates"),
+        Role.GATES: ("Gates", "Each gate by itself, on a slider"),
+    },
     "The papers' composites": {
         Role.SHOT_MAXIMUM: ("Maximum over shots", "Each pixel's largest count in any shot"),
         Role.DOME_MAXIMUM: ("Maximum over domes", "Each pixel's strongest fitted light"),

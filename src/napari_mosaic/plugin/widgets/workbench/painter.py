@@ -10,7 +10,7 @@ from qtpy.QtCore import QObject, Qt, QTimer
 from qtpy.QtCore import Signal as QtSignal
 
 from napari_mosaic.plugin import display
-from napari_mosaic.plugin.layers import available, layer_data, round_layers
+from napari_mosaic.plugin.layers import available, layer_data, placement_of, round_layers
 from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets.runner import Runner
 from napari_mosaic.restoration import Round
@@ -161,7 +161,7 @@ class Painter:
         if data:
             # Its units may have changed since the data were made.
             ndim = len(data[1]["scale"])
-            placed = data[1] | study.placement.options(ndim, study.shot_axis)
+            placed = data[1] | placement_of(study, ndim)
             display.put(self.viewer, (data[0], placed, data[2]), activate=False)
         else:
             display.remove(self.viewer, study, role)

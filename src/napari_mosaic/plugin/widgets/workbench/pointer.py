@@ -1,6 +1,6 @@
 """The viewer's side of inspecting: the shot slider, clicks on rings, dragged rings and keys."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from typing import Any
 
@@ -15,11 +15,30 @@ from napari_mosaic.plugin.widgets.panel import Panel
 from napari_mosaic.plugin.widgets.workbench.bench import Bench
 from napari_mosaic.plugin.widgets.workbench.marker import Marker
 from napari_mosaic.plugin.widgets.workbench.masker import Masker
+from napari_mosaic.plugin.widgets.workbench.viewpoint import Viewpoint
 
 # A press that travels further than this, in screen pixels, pans the view.
 _CLICK_SLACK = 4
-_WITH_COLORBAR = (Role.ERROR, Role.UNCERTAINTY, Role.RESIDUALS, Role.COVERAGE, Role.DIFFERENCE)
+_WITH_COLORBAR = (
+    Role.ERROR,
+    Role.UNCERTAINTY,
+    Role.RESIDUALS,
+    Role.COVERAGE,
+    Role.DIFFERENCE,
+    Role.RANGE,
+    Role.RANGE_UNCERTAINTY,
+)
 _SHOWN_ALIKE = (Role.ESTIMATE, Role.UNSMOOTHED, Role.KEPT)
+
+
+def clicked(viewer: Any, event: Any) -> Generator[None, None, Any]:
+    """Follow a press until it ends. Return its place if it was a left click on a flat view."""
+    pressed, position, left = np.array(event.pos), event.position, event.button == 1
+    yield
+    while event.type == "mouse_move":
+        yield
+    still = np.abs(event.pos - pressed).max() <= _CLICK_SLACK
+    return position if left and still and viewer.dims.ndisplay == 2 else None
 
 
 class Pointer:
@@ -41,6 +60,7 @@ class Pointer:
             panel.listen(event, bench.comparer.follow_viewer)
         panel.listen(self.viewer.canvas.grid.events.enabled, bench.comparer.follow_viewer)
         self.marker, self.masker = Marker(panel, bench), Masker(bench)
+        self.viewpoint = Viewpoint(panel, bench)
         bench.selected.connect(self._show_selection)
         bench.painter.drawn.connect(self._after_drawing)
         self.viewer.mouse_drag_callbacks.append(self._on_press)
@@ -124,7 +144,8 @@ class Pointer:
 
     def _follow_slider(self) -> None:
         dims, study = self.viewer.dims, self.bench.study
-        if study and dims.ndim >= 3 and Role.SHOTS in layers_of(self.viewer.layers, study):
+        flat = dims.ndim >= 3 and not self.viewpoint.in_space
+        if study and flat and Role.SHOTS in layers_of(self.viewer.layers, study):
             axis = study.shot_axis
             self.bench.select(round((dims.point[-3] - axis.translate) / axis.scale))
 
@@ -148,7 +169,8 @@ class Pointer:
         rings, study = self.rings, self.bench.study
         if rings is not None and study and study.result and len(rings.data) == len(study.opened):
             borders = ring_borders(study, self._highlighting)
-            if not np.array_equal(borders["border_width"], rings.border_width):
+            sized = borders.keys() - {"border_color"}
+            if not all(np.array_equal(borders[name], getattr(rings, name)) for name in sized):
                 restyle(rings, borders)
 
     def _bring_into_view(self) -> None:
@@ -161,22 +183,20 @@ class Pointer:
                 camera.center = tuple(center)
 
     def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
-        pressed, position, left = np.array(event.pos), event.position, event.button == 1
-        yield
-        while event.type == "mouse_move":
-            yield
+        position = yield from clicked(viewer, event)
         rings, result = self.rings, self.bench.result
         active = viewer.layers.selection.active
         drawing = active not in (None, rings) and active.mode != "pan_zoom"
-        if rings is None or drawing or not (result and left and rings.visible):
+        if position is None or rings is None or drawing or not (result and rings.visible):
             return
-        if np.abs(event.pos - pressed).max() <= _CLICK_SLACK and viewer.dims.ndisplay == 2:
-            # Rings overlap, so the nearest centre wins and not the ring that is drawn last.
-            domes = result.fitted
-            distances = np.hypot(*(domes.centers - rings.world_to_data(position)).T) / domes.radii
-            if distances.min() <= 1.5:
-                self.bench.select(int(distances.argmin()))
-                self.clicked.emit()
+        # Rings overlap, so the nearest centre wins and not the ring that is drawn last.
+        domes = result.fitted
+        distances = np.hypot(*(domes.centers - rings.world_to_data(position)).T) / domes.radii
+        if result.ranging and len(rings.data) == len(domes):
+            distances[~rings.shown | (not self._highlighting)] = np.inf
+        if distances.min() <= 1.5:
+            self.bench.select(int(distances.argmin()))
+            self.clicked.emit()
 
     def _on_edit(self, event: Any) -> None:
         """A dragged ring is a better start for its dome, and a deleted one excludes its shot."""

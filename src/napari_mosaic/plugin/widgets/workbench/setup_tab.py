@@ -77,6 +77,7 @@ class SetupTab(Tab):
             self._result,
             self._about,
             self.next_step,
+            self.inputs.gates.section,
             self.inputs.table.section,
             self.optics.section,
             self._findings,
@@ -88,7 +89,6 @@ class SetupTab(Tab):
     def refresh(self) -> None:
         study, result = self.bench.study, self.bench.result
         self._welcome.native.setVisible(not self._has_input())
-        self.next_step.native.setVisible(self._has_input() and not (result or self.running))
         self._about.native.setVisible(study is not None)
         self._result.native.setVisible(result is not None)
         self._findings.native.setVisible(result is not None)
@@ -96,6 +96,8 @@ class SetupTab(Tab):
         self._doubts.native.setVisible(bool(self.doubts.lines))
         self.optics.refresh()
         self.inputs.show_found(study)
+        asked = result or self.running or self.inputs.gates.question.value
+        self.next_step.native.setVisible(self._has_input() and not asked)
         if study:
             self.about.show_lines(describe_acquisition(study.acquisition, result))
         if result:

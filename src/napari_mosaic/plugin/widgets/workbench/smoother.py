@@ -12,7 +12,7 @@ from napari_mosaic.plugin.widgets.workbench.painter import Painter
 from napari_mosaic.restoration import Restoration
 
 _REST_MS = 150
-_FOLLOW_THE_IMAGE = {Role.ERROR, Role.UNCERTAINTY, Role.RESIDUALS, Role.DIFFERENCE}
+_FOLLOW_THE_IMAGE = {Role.ERROR, Role.UNCERTAINTY, Role.RESIDUALS, Role.DIFFERENCE, Role.GATES}
 
 
 class Smoother:
