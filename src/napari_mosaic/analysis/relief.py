@@ -16,11 +16,19 @@ _EDGE = 0.04
 
 
 def range_limits(ranging: Ranging) -> tuple[float, float]:
-    """In metres: what a colour bar spans, which a few stray pixels do not stretch."""
+    """In metres: the nearest and the farthest of the scene, less a few stray pixels."""
     known = ranging.range[np.isfinite(ranging.range)]
     values = known if known.size else ranging.profiles.ranges
     low, high = np.percentile(values[:: len(values) // 100_000 | 1], [0.2, 99.8]).tolist()
     return low, high if high > low else low + 1
+
+
+def round_range_limits(ranging: Ranging) -> tuple[float, float]:
+    """The same out to round numbers, so that a colour bar has labels at its ends."""
+    from matplotlib.ticker import MaxNLocator
+
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*range_limits(ranging))
+    return float(ticks[0]), float(ticks[-1])
 
 
 def pixel_pitch(acquisition: Acquisition, result: Restoration) -> tuple[np.ndarray, bool]:

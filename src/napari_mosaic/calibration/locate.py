@@ -185,6 +185,11 @@ def _seat(
     seated = found.sure & (fit > 0.7 * best[site]) & (fit > 0.3 * np.median(fit[found.sure]))
     if found.anchored is not None:
         seated = found.sure & (np.linalg.norm(centers - found.centers, axis=1) < found.radius)
+    # A faint spot may be only a dome's wing, on something bright that lies at the next site.
+    pitch, foreseen = np.linalg.norm(lattice.basis, axis=1).min(), np.full_like(centers, np.nan)
+    if (faint := seated & (found.strength < np.median(found.strength[found.sure]) / 2)).any():
+        foreseen[~laser_off] = _foreseen(centers[~laser_off], seated[~laser_off], pitch)
+        seated &= ~(faint & (np.linalg.norm(foreseen - centers, axis=1) > pitch / 2))
     best[:] = 0
     best[site[seated]] = 1
     vacant = lattice.site(np.argwhere(best.reshape(extent) == 0) + low)
@@ -197,7 +202,6 @@ def _seat(
         crowd = spatial.KDTree(centers[seated]).query(vacant, min(4, seated.sum()))[0]
         cost = 3 * crowd.reshape(len(vacant), -1).mean(1) / found.radius
         cost = cost + 3 * (depth < 0.25 * found.radius) - found.strength_at(waiting, vacant)
-        pitch, foreseen = np.linalg.norm(lattice.basis, axis=1).min(), np.empty_like(centers)
         foreseen[~laser_off] = _foreseen(centers[~laser_off], seated[~laser_off], pitch)
         cost -= 100 * (np.linalg.norm(foreseen[waiting, None] - vacant, axis=2) < pitch / 2)
         chosen, places = optimize.linear_sum_assignment(cost)
@@ -245,7 +249,8 @@ def _foreseen(centers: np.ndarray, seated: np.ndarray, pitch: float) -> np.ndarr
         lag = min(periods, key=lambda lag: round(4 * float(np.linalg.norm(periods[lag])) / pitch))
         lines = (np.arange(len(places)) // lag)[:, None] * periods[lag]
         starts = np.full((lag, 2), np.nan)
-        starts[np.flatnonzero(seated) % lag] = (places - lines)[seated]
+        for phase in np.unique(np.flatnonzero(seated) % lag):
+            starts[phase] = np.nanmedian((places - lines)[phase::lag], axis=0)
         places = starts[np.arange(len(places)) % lag] + lines
     for along in (places, places[::-1]):
         onward = 2 * along[1:-1] - along[:-2]

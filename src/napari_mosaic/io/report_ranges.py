@@ -11,7 +11,7 @@ from napari_mosaic.analysis.colors import (
     RANGE_COLORMAP,
     UNEXPLAINED_COLOR,
 )
-from napari_mosaic.analysis.relief import range_limits
+from napari_mosaic.analysis.relief import round_range_limits
 from napari_mosaic.analysis.wording import describe_ranges
 from napari_mosaic.io.report_pictures import Scale, figure_url, picture
 from napari_mosaic.model.ranging import Ranging
@@ -22,7 +22,7 @@ def range_maps(result: Restoration) -> dict[str, Any] | None:
     """The range, its uncertainty and the gates' profiles; None for a plain mosaic."""
     if (ranging := result.ranging) is None:
         return None
-    none, scale = np.isnan(ranging.range), Scale(RANGE_COLORMAP, *range_limits(ranging))
+    none, scale = np.isnan(ranging.range), Scale(RANGE_COLORMAP, *round_range_limits(ranging))
     errors = ranging.uncertainty[~none]
     spread = Scale("viridis", 0, float(np.percentile(errors, 99)) if errors.size else 1.0)
     marked = {NO_RANGE_COLOR: none, UNEXPLAINED_COLOR: ranging.unexplained}

@@ -16,7 +16,7 @@ PLUGIN = "napari-mosaic"
 WORKBENCH, RECORDING = "Restore", "Recording"
 
 # What follows the result. Everything else about a layer is the user's to change.
-_LIVE = ("features", "size", "border_width", "border_color", "shown", "length", "edge_color")
+_LIVE = ("features", "size", "border_width", "border_color", "length", "edge_color")
 # The image asked for last goes on top of the rest, and the estimate stays beneath them.
 _COVERING = COVERING - {Role.ESTIMATE}
 

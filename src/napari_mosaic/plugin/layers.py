@@ -45,9 +45,9 @@ from napari_mosaic.plugin.mark_shapes import shapes_options
 from napari_mosaic.plugin.placement import Placement
 from napari_mosaic.plugin.range_layers import across_shots, gates_layer, range_layer, surface_layer
 from napari_mosaic.plugin.rings import (
-    MOST_OUTLINES,
     RING_WIDTH,
     color_rings,
+    has_outlines,
     ring_borders,
     ring_features,
 )
@@ -94,10 +94,15 @@ def show_acquisition(
 def first_layers(study: Study, visible: set[Role] | None = None) -> list[LayerData]:
     """The layers with which a study opens: the standard ones, and any other that is `visible`."""
     if visible is None:
-        visible = set(CALM if study.result else STANDARD)
+        visible = set(CALM if study.result else STANDARD) - covered(study)
     wanted = {*STANDARD, *visible} - {Role.MARKS} | ({Role.MARKS} if study.marks else set())
     roles = [role for role in Role if role in wanted and available(study, role)]
     return [layer_data(study, role, role in visible) for role in roles]
+
+
+def covered(study: Study) -> set[Role]:
+    """A restored sweep hides its shots, which napari's 3-D button would read into one volume."""
+    return {Role.SHOTS} if study.result and study.result.ranging else set()
 
 
 def available(study: Study, role: Role) -> bool:
@@ -123,7 +128,7 @@ def available(study: Study, role: Role) -> bool:
     if result and role is Role.UNLIT:
         return bool(unmeasured(result).any())
     if result and role is Role.OUTLINES:
-        return len(acquisition) <= MOST_OUTLINES and beam_outline(result) is not None
+        return has_outlines(result)
     return bool(needs.get(role, result))
 
 
@@ -136,10 +141,9 @@ def layer_data(study: Study, role: Role, visible: bool = True) -> LayerData:
 def round_layers(study: Study, state: Round) -> dict[Role, LayerData]:
     """The estimate and the rings while the solver is still at work."""
     rings = state.domes.centers.copy(), ring_options(state.domes.radii), "points"
-    return {
-        Role.ESTIMATE: _placed(study, Role.ESTIMATE, _scene(state.image)),
-        Role.FITS: _placed(study, Role.FITS, rings),
-    }
+    layers = {Role.ESTIMATE: _placed(study, Role.ESTIMATE, _scene(state.image))}
+    # A sweep's rings lie on top of each other.
+    return layers if state.stage else layers | {Role.FITS: _placed(study, Role.FITS, rings)}
 
 
 def ring_options(radii: np.ndarray | float, color: Any = RING_COLOR) -> dict[str, Any]:

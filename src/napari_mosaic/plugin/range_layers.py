@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_mosaic.analysis.colors import RANGE_COLORMAP
-from napari_mosaic.analysis.relief import pixel_pitch, range_limits, triangles
+from napari_mosaic.analysis.relief import pixel_pitch, range_limits, round_range_limits, triangles
 from napari_mosaic.plugin.display import LayerData
 from napari_mosaic.plugin.lazy import LazyStack, Regrouped
 from napari_mosaic.plugin.study import Study
@@ -20,7 +20,7 @@ _DEEPEST = 3.0
 
 def range_layer(study: Study, result: Restoration) -> LayerData:
     assert result.ranging
-    options = {"contrast_limits": range_limits(result.ranging), "colormap": RANGE_COLORMAP}
+    options = {"contrast_limits": round_range_limits(result.ranging), "colormap": RANGE_COLORMAP}
     return result.ranging.range.astype(np.float32), options | {"rgb": False}, "image"
 
 
@@ -58,7 +58,7 @@ def depth_scale(study: Study) -> tuple[float, str]:
 
 
 def surface_layer(study: Study, result: Restoration) -> LayerData:
-    """A mesh with a vertex for each pixel, in the field's own place. Range runs into the screen."""
+    """A mesh with a vertex for each pixel, in the field's own place. Its first axis points at us."""
     ranging = result.ranging
     assert ranging
     stride = math.ceil(math.sqrt(result.image.size / _MOST_VERTICES))
@@ -69,13 +69,13 @@ def surface_layer(study: Study, result: Restoration) -> LayerData:
     faces = triangles(ranges, errors, far - near)
     # napari draws no vertex that is not a number, and would count a stray one into the view.
     ranges = np.nan_to_num(ranges, nan=(near + far) / 2)
-    depth = (ranges - (near + far) / 2) * depth_scale(study)[0] * abs(study.placement.scale[1])
+    depth = ((near + far) / 2 - ranges) * depth_scale(study)[0] * abs(study.placement.scale[1])
     places = stride * np.indices(ranges.shape)
     vertices = np.stack([depth / study.shot_axis.scale, *places], -1).reshape(-1, 3)
     options: dict[str, Any] = {"shading": "none", "blending": "opaque"}
     if study.surface_by_range:
         values = ranges
-        options |= {"contrast_limits": (near, far), "colormap": RANGE_COLORMAP}
+        options |= {"contrast_limits": round_range_limits(ranging), "colormap": RANGE_COLORMAP}
     else:
         values = image
         options |= {"contrast_limits": (0, float(np.percentile(image, 99.9)) or 1.0)}

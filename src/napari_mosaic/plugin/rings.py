@@ -15,7 +15,7 @@ from napari_mosaic.restoration import Restoration
 
 RING_WIDTH = 0.02
 # More outlines than this are too small to tell from rings.
-MOST_OUTLINES = 4000
+_MOST_OUTLINES = 4000
 _SELECTED_COLOR = "#00e5ff"
 _SCALE = "viridis"
 
@@ -84,6 +84,12 @@ def _color_by(result: Restoration, column: str) -> Coloring:
     return Coloring(_shades(shares), ramp=_shades(np.linspace(0, 1, 16)), limits=(low, high))
 
 
+def has_outlines(result: Restoration) -> bool:
+    """Whether the beam's outlines are drawn in place of the rings."""
+    few = len(result.columns["row"]) <= _MOST_OUTLINES and result.ranging is None
+    return few and beam_outline(result) is not None
+
+
 def ring_borders(study: Study, mark_selected: bool = False) -> dict[str, np.ndarray]:
     """Each ring's colour and width: flagged rings stand out, and the selected one most.
 
@@ -100,19 +106,18 @@ def ring_borders(study: Study, mark_selected: bool = False) -> dict[str, np.ndar
     bold = np.clip(field / 160, 3 * RING_WIDTH, 0.25)
     # A colour that must be read needs more than a hairline.
     widths = np.where(flagged, bold, RING_WIDTH if study.ring_column == "flag" else 0.6 * bold)
-    if len(flagged) <= MOST_OUTLINES and beam_outline(result) is not None:
+    if has_outlines(result):
         # The outlines take the place of all rings but those that must be found.
         colors[~flagged, 3] = 0
     if mark_selected:
         widths[study.shot] = 2 * bold
         if (study.ring_column == "flag" or not colors[study.shot, 3]) and not flagged[study.shot]:
             colors[study.shot] = transform_color(_SELECTED_COLOR)[0]
-    borders = {"border_color": colors, "border_width": widths}
-    if result.ranging is None:
-        return borders
-    # The gates' rings lie on top of each other.
-    gates = result.ranging.gates.of_shot
-    return borders | {"shown": flagged | (mark_selected & (gates == gates[study.shot]))}
+    if result.ranging:
+        # The gates' rings lie on top of each other.
+        gates = result.ranging.gates.of_shot
+        colors[~flagged & ~(mark_selected & (gates == gates[study.shot])), 3] = 0
+    return {"border_color": colors, "border_width": widths}
 
 
 def _by_kind(kinds: np.ndarray, **colors: str) -> Coloring:

@@ -127,24 +127,23 @@ class _Shown:
         shots = sweep.gates.shots[gate]
         before = Domes.of(self._theta.copy(), self._beam)
         fit = sweep.first_fit(gate, self._theta if warm else None)
-        fits, image, going = loop.rounds(fit), self.image, bool(fit.used.any())
+        fits, going = loop.rounds(fit), bool(fit.used.any())
+        stage = f"Gate {len({gate, *self._energies})} of {len(sweep.gates)}"
+        # The rounds of one gate show nothing new, but let the caller cancel.
+        waiting = replace(self.round(self.image), stage=stage) if self._previews else None
         while going:
             del fit
             try:
                 fit = next(fits)
             except StopIteration as end:
                 fit, going = end.value, False
-            if self._previews and going:
-                image = np.maximum(self.image, fusion.preview(fit))
-                done = len(self._energies) + (gate not in self._energies)
-                yield replace(self.round(image), stage=f"Gate {done} of {len(sweep.gates)}")
+            if waiting and going:
+                yield waiting
         self._theta[shots], self._used[shots] = fit.model.domes.theta, fit.used
-        self._energies[gate], self.image, self._beam = (
-            loop.energy(fit),
-            image,
-            fit.model.domes.beam,
-        )
-        self.history.append(self.round(image, before).progress)
+        self._energies[gate], self._beam = loop.energy(fit), fit.model.domes.beam
+        if self._previews:
+            self.image = np.maximum(self.image, fusion.preview(fit))
+        self.history.append(self.round(self.image, before).progress)
         return fit
 
     def round(self, image: np.ndarray, before: Domes | None = None) -> Round:

@@ -17,7 +17,7 @@ from napari_mosaic.model.settings import Settings
 from napari_mosaic.plugin.arrangement import apply_units
 from napari_mosaic.plugin.display import set_visible
 from napari_mosaic.plugin.edits import Edits, History
-from napari_mosaic.plugin.layers import CALM, STANDARD, UNCHANGING, WHERE_NEEDED
+from napari_mosaic.plugin.layers import CALM, STANDARD, UNCHANGING, WHERE_NEEDED, covered
 from napari_mosaic.plugin.study import Role, Study, layers_of
 from napari_mosaic.plugin.widgets.runner import Runner
 from napari_mosaic.plugin.widgets.workbench.comparer import Comparer
@@ -311,7 +311,8 @@ class Bench:
         if first:
             study.shot = int(worst_first(result)[0])
             self.painter.later("select", self.selected.emit)
-            set_visible(self.viewer, study, Role.TILING, False)
+            for role in (Role.TILING, *covered(study)):
+                set_visible(self.viewer, study, role, False)
         added = (*_PREVIEWED, *STANDARD[1:])
         self.redraw(study, *added[:1] if self._mending else added)
 

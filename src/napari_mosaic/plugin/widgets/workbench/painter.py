@@ -80,8 +80,9 @@ class Painter:
 
     def preview(self, study: Study, state: Round) -> None:
         """Show a round soon, unless a later one comes first."""
+        fresh = self._round is None or self._round[1].image is not state.image
         self._round = study, state
-        if not self._round_timer.isActive():
+        if fresh and not self._round_timer.isActive():
             self._round_timer.start(_PREVIEW_MS)
 
     def flush_preview(self) -> None:

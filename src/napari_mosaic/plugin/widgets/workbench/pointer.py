@@ -169,8 +169,7 @@ class Pointer:
         rings, study = self.rings, self.bench.study
         if rings is not None and study and study.result and len(rings.data) == len(study.opened):
             borders = ring_borders(study, self._highlighting)
-            sized = borders.keys() - {"border_color"}
-            if not all(np.array_equal(borders[name], getattr(rings, name)) for name in sized):
+            if not np.array_equal(borders["border_width"], rings.border_width):
                 restyle(rings, borders)
 
     def _bring_into_view(self) -> None:
@@ -192,8 +191,9 @@ class Pointer:
         # Rings overlap, so the nearest centre wins and not the ring that is drawn last.
         domes = result.fitted
         distances = np.hypot(*(domes.centers - rings.world_to_data(position)).T) / domes.radii
-        if result.ranging and len(rings.data) == len(domes):
-            distances[~rings.shown | (not self._highlighting)] = np.inf
+        if result.ranging and (study := self.bench.study):
+            gates = result.ranging.gates.of_shot
+            distances[(gates != gates[study.shot]) | (not self._highlighting)] = np.inf
         if distances.min() <= 1.5:
             self.bench.select(int(distances.argmin()))
             self.clicked.emit()

@@ -72,6 +72,7 @@ class RangeTab(Tab):
         self.reach.changed.connect(self._show_pixel)
         self.by_range.changed.connect(pointer.viewpoint.color_by_range)
         pointer.layers_changed.connect(self._show_buttons)
+        bench.painter.drawn.connect(self._after_drawing)
         panel.listen(panel.viewer.dims.events.point, self._show_buttons)
         panel.viewer.mouse_drag_callbacks.append(self._on_press)
         panel.on_close.callback(panel.viewer.mouse_drag_callbacks.remove, self._on_press)
@@ -126,6 +127,12 @@ class RangeTab(Tab):
             for wanted in dict.fromkeys((Role.ESTIMATE, role)):
                 self.bench.set_shown(wanted, True)
         self._show_buttons()
+
+    def _after_drawing(self, study: Study, role: Role) -> None:
+        """The gates open on the one in which the chosen pixel is brightest."""
+        if role is Role.GATES and self.in_front and study.result and study.pixel:
+            dims, values = self.panel.viewer.dims, response_at(study.result, *study.pixel).values
+            dims.set_point(dims.ndim - 4, int(np.nan_to_num(values).argmax()))
 
     def _show_buttons(self) -> None:
         study, result, viewer = self.bench.study, self.bench.result, self.panel.viewer
