@@ -129,6 +129,7 @@ def test_every_overlay_is_one_tick_and_follows_the_result(analyst, restored):
     assert {role for role, tick in tab.ticks.items() if tick.value} == {Role.ESTIMATE, Role.FITS}
     roles = [role for role, tick in tab.ticks.items() if tick.enabled and not tick.value]
     absent = {Role.UNLIT, Role.SATURATED, Role.LEFT_OUT, Role.DAYLIGHT}
+    absent |= {Role.RANGE, Role.RANGE_UNCERTAINTY, Role.GATES, Role.UNEXPLAINED}
     assert set(tab.ticks) - set(roles) == {Role.ESTIMATE, Role.FITS, *absent}
     for role in roles:
         analyst.click(tab.ticks[role], wait=False)
@@ -270,7 +271,7 @@ def test_steps_dark_frame_blur_and_calibration_reach_the_solver(analyst, small, 
 
     # The next acquisition starts with none of that one's files and values.
     analyst.show(small(seed=1))
-    assert inputs.values() == {"overrides": {}, "files": {}, "blur": "as opened"}
+    assert inputs.values() == {"overrides": {}, "files": {}, "blur": "as opened", "gates": {}}
     method.dome_step.value, inputs.blur.value = "", "Gaussian"
     inputs.files["reuse"].path.value = str(tmp_path / "first.mosaic")
     result = analyst.restore()

@@ -182,5 +182,7 @@ def check_outputs(
 
 
 def files_in(paths: Iterable[Path]) -> list[Path]:
-    """The paths, with each folder replaced by what it holds."""
-    return [file for path in paths for file in (entries(path) if path.is_dir() else [path])]
+    """The paths, with each folder replaced by what it and its own folders hold."""
+    for _ in range(2):
+        paths = [file for path in paths for file in (entries(path) if path.is_dir() else [path])]
+    return list(paths)

@@ -106,7 +106,9 @@ def read_profiles(path: Path) -> Profiles:
     (first, *names), (ranges, *shares) = _number_columns(path)
     ranges = ranges * _metres_in(path, first)
     # Columns that are named after their delays may come in any order.
-    delays = gates_in_names(names).get("delays", np.arange(len(names)))
+    delays = gates_in_names(
+        [f"{x} ns" if x[-1].isdigit() and x[0].isdigit() else x for x in names]
+    ).get("delays", np.arange(len(names)))
     order = np.argsort(ranges)
     try:
         return Profiles(
@@ -147,7 +149,7 @@ def _number_columns(path: Path) -> tuple[list[str], list[np.ndarray]]:
     """The names and the values of a table's columns, less those of labels."""
     check_file(path)
     with reading(path):
-        header = find_header(text := read_text(path, {}), {})
+        header = find_header(text := read_text(path, {}), {}, words=1)
         header, rows = read_rows(text, header._replace(columns={}), {})
     cells = [
         ["".join(row[at : at + 1]) for row in rows.values()] for at in range(len(header.names))

@@ -5,6 +5,7 @@ import numpy as np
 from napari_mosaic.fit.state import Fit
 from napari_mosaic.verdict import camera, overlaps, support
 from napari_mosaic.verdict.evidence import Evidence
+from napari_mosaic.verdict.scans import check_one_scene
 
 # The more particular causes come first.
 CHECKS = (
@@ -28,6 +29,11 @@ CHECKS = (
 
 
 def doubts_about(fit: Fit, variances: np.ndarray, saturated: np.ndarray | None) -> tuple[str, ...]:
-    """A sentence for each doubt: what was seen, where, how large it is, and what to try."""
+    """A sentence for each doubt: what was seen, where, how large it is, and what to try.
+
+    Scans of different scenes are refused.
+    """
     evidence = Evidence.of(fit, variances, saturated)
-    return tuple(doubt for check in CHECKS for doubt in check(evidence))
+    if doubts := tuple(doubt for check in CHECKS for doubt in check(evidence)):
+        check_one_scene(evidence)
+    return doubts

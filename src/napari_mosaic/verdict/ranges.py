@@ -23,7 +23,7 @@ def doubts_about_ranges(acquisition: Acquisition, found: Solution) -> list[str]:
 def _several_surfaces(acquisition: Acquisition, found: Solution) -> Doubts:
     left = found.misfit.coarse * found.surface.returns
     if (area := np.mean(left > UNEXPLAINED)) > _LEAST_AREA:
-        other = "profiles that do not fit" if found.timing.pulse is None else "wrong delays"
+        other = "wrong delays or gate lengths" if found.timing.pulse else "profiles that do not fit"
         yield (
             f"One surface does not explain the gates in {area:.0%} of the field, "
             f"{where(left > UNEXPLAINED, 1)}: about {np.median(left[left > UNEXPLAINED]):.0%} of "
@@ -73,13 +73,13 @@ def _contradicted(acquisition: Acquisition, found: Solution) -> Doubts:
     if wrong[1]:
         given = float(np.median(acquisition.gate))
         yield (
-            f"The gates look about {given * np.exp(changes[1]):.2g} ns long, not the {given:g} ns "
+            f"The gates look {'longer' if changes[1] > 0 else 'shorter'} than the {given:g} ns "
             "that were given, so every range may be off by half the difference, at 0.15 m to the "
             "nanosecond. Check the gate's length and the delays' unit, or give measured profiles."
         )
     elif wrong[0] and acquisition.pulse:
         yield (
-            f"The pulse looks about {acquisition.pulse * np.exp(changes[0]):.2g} ns wide at half "
-            f"maximum, not the {acquisition.pulse:g} ns that were given, so ranges between the "
+            f"The pulse looks {'wider' if changes[0] > 0 else 'narrower'} at half maximum "
+            f"than the {acquisition.pulse:g} ns that were given, so ranges between the "
             "gates may be off all over the field. Leave its width out to have it estimated."
         )

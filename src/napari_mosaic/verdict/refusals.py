@@ -7,6 +7,7 @@ from napari_mosaic.fit.start import wrong_held_radius
 from napari_mosaic.fit.state import Fit
 from napari_mosaic.model.calibration import NoiseLaw
 from napari_mosaic.model.ranks import median, quantile
+from napari_mosaic.verdict.scans import OTHER_SCANS
 
 # Fully developed speckle leaves about this misfit. More is no mosaic.
 MOST_MISFIT = 0.75
@@ -42,14 +43,15 @@ def check(fit: Fit) -> None:
     if acquisition.origins is None and crowded and _misplaced(fit):
         raise acquisition.refusal(
             "the spot is near the same place in all frames, which show different things. If these "
-            "frames are thumbnails, they need top and left in the shot table"
+            "frames are thumbnails, they need top and left in the shot table. " + OTHER_SCANS
         )
     if fit.misfit > MOST_MISFIT:
         advice = _MOSAIC
         if acquisition.origins is None and min(acquisition.frame_shape) < 10 * radius:
             advice += ". If these frames are thumbnails, they need top and left in the shot table"
         raise acquisition.refusal(
-            f"the shots disagree by {fit.misfit:.0%} of their signal where they overlap. {advice}"
+            f"the shots disagree by {fit.misfit:.0%} of their signal where they overlap. {advice}. "
+            + OTHER_SCANS
         )
 
 

@@ -24,6 +24,11 @@ class Misfit(NamedTuple):
     fine: float
     noise: float
 
+    @property
+    def whole(self) -> float:
+        """Both together, as an rms over the field."""
+        return float(np.sqrt(self.fine**2 + np.mean(np.square(self.coarse))))
+
 
 def misfit(gates: Fused, shares: np.ndarray, scene: np.ndarray) -> Misfit:
     """For the (G, h, w) `shares` of the surface that was found, and its denoised `scene`."""

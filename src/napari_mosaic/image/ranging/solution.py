@@ -15,8 +15,8 @@ from napari_mosaic.model.fused import Fused
 from napari_mosaic.model.gates import Profiles
 from napari_mosaic.model.ranging import shading_map
 
-# Gates whose single pixels differ by this share of the signal may be out of register.
-OUT_OF_REGISTER = 0.04
+# Gates that differ by this share of the signal may be out of register.
+_OUT_OF_REGISTER = 0.02
 # In pixels: resampling costs more than smaller shifts do.
 _LEAST_SHIFT = 0.25
 
@@ -43,14 +43,14 @@ def solved(
     `shading` is the rms of each smooth term of a gate's shading.
     """
     still = _solved(acquisition, maps, denoised, shading, saturated)
-    if still.misfit.fine < OUT_OF_REGISTER:
+    if still.misfit.whole < _OUT_OF_REGISTER:
         return still
     shifts = register.gate_shifts(denoised.mean, float(np.median(denoised.deviation)))
     if np.abs(shifts).max() < _LEAST_SHIFT:
         return still
     maps = register.moved_back(maps, shifts)
     moved = _solved(acquisition, maps, denoised_gates(maps), shading, saturated)
-    if moved.misfit.fine >= still.misfit.fine:
+    if moved.misfit.whole >= still.misfit.whole:
         return still
     both = moved.timing._replace(shading=moved.timing.shading + still.timing.shading)
     return moved._replace(timing=both, shifts=shifts)

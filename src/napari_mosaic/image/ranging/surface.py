@@ -26,7 +26,7 @@ _PILOT_WORTH = 2.0
 # noises short of the nearest.
 _HEADROOM = 3.0
 # What the choice among neighbours leaves of the network's deviation, on drawn reliefs.
-_DEVIATION_LEFT = 0.75
+_DEVIATION_LEFT = 0.7
 # In deviations: the reflectance that counts as a return amid others, and amid empty sky.
 _RETURN, _RETURN_IN_SKY = 1.0, 3.0
 # No deviation is taken to be below this share of a pixel's noise, however wide the dark around it.

@@ -49,8 +49,11 @@ def _split(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     return ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
 
 
-def find_header(text: str, names: Names) -> Header:
-    """The line with the most known columns, or else the most; line 0 if none."""
+def find_header(text: str, names: Names, words: int | None = None) -> Header:
+    """The line with the most known columns, or else the most; line 0 if none.
+
+    Past the first so many `words`, a name may be a number.
+    """
     lines = [line[0] for line in islice(_LINE.finditer(text), _HEADER_WITHIN)]
     best, found = (0, False, 0), Header(0, ",", [], {})
     odd = [count % 2 for count in accumulate((line.count('"') for line in lines), initial=0)]
@@ -63,7 +66,7 @@ def find_header(text: str, names: Names) -> Header:
         below = list(islice(filter(re.compile(r"\d").search, lines[last + 1 :]), 2))
         for separator in _SEPARATORS:
             [(_, header)] = _split([line], separator)
-            if any(map(is_number, header)):
+            if any(map(is_number, header[:words])):
                 continue
             known, rows = known_columns(header, names), [row for _, row in _split(below, separator)]
             # A title such as "Energy" stands above other text, and a header above its numbers.

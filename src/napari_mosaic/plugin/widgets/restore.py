@@ -112,8 +112,6 @@ class RestoreWidget(Panel):
         self.pages.setTabBar(bar)
         self.pages.setDocumentMode(True)
         bar.setExpanding(True)
-        # The dock widens for a sweep's tab, and hides no other.
-        bar.setUsesScrollButtons(False)
         bar.setDrawBase(False)
         forms.scroll_past(bar)
         self._holders = {name: forms.column() for name in TABS}
@@ -153,7 +151,14 @@ class RestoreWidget(Panel):
             self.setup.method.show(result.settings, result.smoothing)
         gated = bool(study and (study.acquisition.gates or study.acquisition.lacks_delays))
         self.pages.setTabVisible(list(TABS).index("Range"), gated)
-        if result and result.ranging and not (before or result.doubts) and self._page_name == "Setup":
+        # The dock widens for a sweep's tab, and hides no other.
+        self.pages.setUsesScrollButtons(not gated)
+        if (
+            result
+            and result.ranging
+            and not (before or result.doubts)
+            and self._page_name == "Setup"
+        ):
             self.show_tab("Range")
         self._show_headline()
         self._tabs[self._page_name].update()

@@ -27,11 +27,11 @@ class GateForm:
     def __init__(self) -> None:
         self.boxes = {name: LineEdit(label=x[0], tooltip=x[1]) for name, x in _TIMES.items()}
         self.boxes["count"] = LineEdit(
-            label="Number of gates", tooltip="How many scans follow each other in the shots"
+            label="Gates", tooltip="How many scans follow each other in the shots"
         )
         self.files = {
             "profiles": FileField(
-                "Gate profiles",
+                "Profiles",
                 "In place of length and pulse: a table of each gate's response against range,\n"
                 "or a restored sweep's .mosaic file",
             ),
