@@ -60,7 +60,7 @@ def test_a_campaign_takes_sweeps_beside_plain_mosaics(cli, simulate, wide):
         "folders-cloud.ply",
         "stacks-cloud.ply",
     ]
-    with open("out/summary.csv", encoding="utf-8-sig") as file:
+    with Path("out/summary.csv").open(encoding="utf-8-sig") as file:
         assert sorted(row["gates"] for row in csv.DictReader(file)) == ["", "3", "3"]
 
     before = {name: Path(f"out/{name}.tif").stat().st_mtime_ns for name in ("stacks", "folders")}

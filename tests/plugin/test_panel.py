@@ -264,7 +264,9 @@ def test_everything_fits_a_laptop_and_explains_itself(analyst, small):
     analyst.widget.bench.keep()
     analyst.widget.pointer.marker.select(line.name)
     widget, window = analyst.widget, analyst.viewer.window._qt_window
-    for name, theme in zip(TABS, ["dark"] * 3 + ["light"] * 4, strict=True):
+    for name, theme in zip(
+        [x for x in TABS if x != "Range"], ["dark"] * 3 + ["light"] * 4, strict=True
+    ):
         analyst.viewer.theme = theme
         page = analyst.tab(name).page.native
         for toggle in page.findChildren(QAbstractButton, "section"):

@@ -184,7 +184,7 @@ def test_progress_shows_and_the_work_can_be_stopped(widget, qtbot, monkeypatch, 
 def test_a_depth_layer_gives_a_sweep_of_gates(widget, qtbot):
     depth = widget.viewer.add_image(np.indices(SCENE.shape)[1], name="depth")
     widget.scene.value = widget.viewer.layers["scene"]
-    fill(widget.depth, gated=True, depth_layer=depth, nearest=300, relief=6.3, gate_count=3)
+    fill(widget.depth, gated=True, nearest=300, relief=6.3, gate_count=3)
     sweep = run(qtbot, widget)
     assert len(sweep.gates) == 3
     np.testing.assert_allclose(sweep.truth.ranges, 300 + depth.data / 10)

@@ -106,9 +106,8 @@ def read_profiles(path: Path) -> Profiles:
     (first, *names), (ranges, *shares) = _number_columns(path)
     ranges = ranges * _metres_in(path, first)
     # Columns that are named after their delays may come in any order.
-    delays = gates_in_names(
-        [f"{x} ns" if x[-1].isdigit() and x[0].isdigit() else x for x in names]
-    ).get("delays", np.arange(len(names)))
+    names = [f"{name} ns" if name.replace(".", "").isdecimal() else name for name in names]
+    delays = gates_in_names(names).get("delays", np.arange(len(names)))
     order = np.argsort(ranges)
     try:
         return Profiles(

@@ -58,7 +58,7 @@ def depth_scale(study: Study) -> tuple[float, str]:
 
 
 def surface_layer(study: Study, result: Restoration) -> LayerData:
-    """A mesh with a vertex for each pixel, in the field's own place. Its first axis points at us."""
+    """A mesh with a vertex at each pixel's own place. Its first axis points at the camera."""
     ranging = result.ranging
     assert ranging
     stride = math.ceil(math.sqrt(result.image.size / _MOST_VERTICES))

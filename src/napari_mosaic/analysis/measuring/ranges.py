@@ -11,7 +11,7 @@ from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.restoration import Restoration
 
 # The pixels of a range image that share one error, on drawn reliefs.
-_SHARED_PIXELS = 30.0
+_SHARED_PIXELS = 60.0
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,7 @@ class SimulateWidget(Panel):
         )
         for control in (self.scene, *self._controls.values()):
             control.changed.connect(self._follow)
+        self.depth.gated.changed.connect(lambda: self.depth.avoid(self.scene.value))
         self.listen(self.viewer.layers.events.removed, self._follow)
         self._follow()
 

@@ -40,6 +40,12 @@ class DepthControls:
             forms.Form(*controls_of(self).values()),
         )
 
+    def avoid(self, scene: Image | None) -> None:
+        """The scene is seldom its own depth, so offer the newest other layer."""
+        others = [layer for layer in self.depth_layer.choices if layer is not scene]
+        if others and self.depth_layer.value is scene:
+            self.depth_layer.value = others[-1]
+
     def keywords(self, plane: Callable[[Image], Any]) -> Callable[[], dict[str, Any]]:
         """Read the controls now; the function returned gives the keywords of `simulate`."""
         if not self.gated.value:
