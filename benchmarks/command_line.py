@@ -59,6 +59,13 @@ def cli_large(folder):
     return _timed("restore", inputs.large_file(folder), "-o", folder / "out.tif", repeats=1)
 
 
+@case(SECTION, "`restore`, 12 gates, with the range and a point cloud")
+def cli_sweep(folder):
+    return _timed(
+        "restore", inputs.sweep_file(folder), "-o", folder / "3d.tif", "--cloud", repeats=1
+    )
+
+
 @case(SECTION, "`simulate`, standard")
 def cli_simulate(folder):
     return _timed("simulate", "camera", "-o", folder / "simulated.mosaic", repeats=1)

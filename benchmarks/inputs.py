@@ -8,6 +8,7 @@ import napari_mosaic as nm
 
 RECORDING_MOSAICS = 100
 CAMPAIGN_FILES = 40
+MANY_GATES, MANY_GATE = 50, 8.0
 
 
 def simulated(side: int, domes: int, seed: int = 0, **options):
@@ -37,6 +38,13 @@ def large(**options):
 def huge():
     """10,000 thumbnails of 112×112 on 2850×2850: 502 MB."""
     return simulated(2850, 100, thumbnail=112)
+
+
+def yard(gating=None):
+    """The drawn yard in the standard setting, with 12 bits: one mosaic, or one for each gate."""
+    scene, ranges = nm.sample_relief()
+    gates = {"ranges": ranges, "gating": gating} if gating else {}
+    return nm.simulate(scene, seed=0, camera=camera(), **gates)
 
 
 def camera():
@@ -71,6 +79,21 @@ def campaign_folder(folder: Path) -> Path:
 def full_frames_file(folder: Path) -> Path:
     """1024 full 12-bit frames of 912×912: 1.7 GB."""
     return _made(folder / "full-frames.tif", _write_full_frames)
+
+
+def sweep_file(folder: Path) -> Path:
+    """Twelve gates over the yard, as one stack with its shot table."""
+    return _made(folder / "sweep.tif", _write_sweep)
+
+
+def wide_mosaic_file(folder: Path) -> Path:
+    """The yard in 80 bare frames of 640×512."""
+    return _made(folder / "yard.tif", _write_wide_mosaic)
+
+
+def gates_folder(folder: Path) -> Path:
+    """Such a stack for each of `MANY_GATES` gates, named after its delay."""
+    return _made(folder / "gates", _write_gates)
 
 
 def _made(path: Path, write: Callable[[Path], None]) -> Path:
@@ -131,6 +154,31 @@ def _write_full_frames(path: Path) -> None:
             yield frame
 
     _write_long(path, frames(), (len(thumbnails), height, width), thumbnails)
+
+
+def _write_sweep(path: Path) -> None:
+    nm.write(path, yard(nm.Gating()))
+
+
+def _write_wide_mosaic(path: Path, share=1.0, seed: int = 0) -> None:
+    import tifffile
+
+    scene = nm.sample_relief((512, 640))[0] * share
+    shots = nm.simulate(scene, radius=36.5, seed=seed, camera=camera()).shots
+    tifffile.imwrite(path, shots, photometric="minisblack")
+
+
+def _write_gates(path: Path) -> None:
+    import numpy as np
+
+    from napari_mosaic.model.gates import passed
+    from napari_mosaic.simulation.relief import gate_delays
+
+    path.mkdir()
+    gating, ranges = nm.Gating(MANY_GATES, MANY_GATE, 5), nm.sample_relief((512, 640))[1]
+    for seed, delay in enumerate(gate_delays(gating, ranges)):
+        share = np.nan_to_num(passed(ranges, np.array(delay), gating.gate, gating.pulse))
+        _write_wide_mosaic(path / f"delay_{delay:.2f}ns.tif", share, seed)
 
 
 def _write_long(path: Path, frames, shape: tuple[int, ...], like) -> None:

@@ -106,3 +106,27 @@ def _slider_period(viewer, widget, seconds=2):
     _run_for(seconds)
     timer.stop()
     return seconds / len(painted)
+
+
+@case("Widgets", display=True)
+def range_tab(folder):
+    from benchmarks.inputs import yard
+    from napari_mosaic.model.bench import Gating
+    from napari_mosaic.plugin.display import open_workbench
+    from napari_mosaic.plugin.launch import settle
+    from napari_mosaic.plugin.layers import show_acquisition
+    from napari_mosaic.plugin.study import Role
+
+    viewer = _viewer(folder)
+    widget = open_workbench(viewer)
+    show_acquisition(viewer, yard(Gating()))
+    settle(widget)
+
+    def timed(action, **options):
+        return measure(lambda: (action(), settle(widget)), 1, **options)
+
+    yield Row("Restore 12 gates, until all is drawn", timed(widget.restore))
+    tab = widget.show_tab("Range")
+    yield Row("Show a pixel's response", measure(lambda: tab.pick(180, 60)), 0.1)
+    yield Row("Open the 3-D view", timed(tab.views[Role.SURFACE].native.click, warm_up=False), 1)
+    viewer.close()
