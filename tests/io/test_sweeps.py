@@ -129,6 +129,9 @@ def test_profiles_and_known_ranges_come_from_tables(tmp_path):
     profiles = nm.with_gates(sweep, profiles=path).profiles
     np.testing.assert_allclose(profiles.ranges, [140, 160])
     assert profiles.shares.tolist() == [[4, 1], [5, 2], [6, 3]]
+    header, columns = "range gate 3,gate 1,Distance,gate 2", ([6, 3], [4, 1], [140, 160], [5, 2])
+    other = nm.with_gates(sweep, profiles=table(tmp_path / "q.csv", header, *columns)).profiles
+    assert (other.ranges.tolist(), other.shares.tolist()) == ([140, 160], profiles.shares.tolist())
 
     points, image = [[2, 7, 150], [11, 15, 155]], np.zeros((12, 16), "f4")
     image[[2, 11], [7, 15]] = 150, 155

@@ -1,5 +1,6 @@
 """Giving an acquisition what its files leave open about its gates."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -103,11 +104,12 @@ def read_profiles(path: Path) -> Profiles:
         if (result := read_mosaic(path).result) is None or result.ranging is None:
             raise file_error(path, "it holds no restored sweep, and so no gate profiles")
         return result.ranging.profiles
-    (first, *names), (ranges, *shares) = _number_columns(path)
-    ranges = ranges * _metres_in(path, first)
-    # Columns that are named after their delays may come in any order.
+    names, shares = _number_columns(path)
+    axis = next((at for at, name in enumerate(names) if _is_range(name)), 0)
+    ranges = shares.pop(axis) * _metres_in(path, names.pop(axis))
+    # Columns that are named after their delays or numbers may come in any order.
     names = [f"{name} ns" if name.replace(".", "").isdecimal() else name for name in names]
-    delays = gates_in_names(names).get("delays", np.arange(len(names)))
+    delays = next(iter(gates_in_names(names).values()), np.arange(len(names)))
     order = np.argsort(ranges)
     try:
         return Profiles(
@@ -131,11 +133,15 @@ def _points(path: Path, acquisition: Acquisition) -> np.ndarray:
     for name, values in zip(*_number_columns(path), strict=True):
         if (column := meaning(name)) and column.in_pixels:
             found[{"y": "row", "x": "col"}.get(column.quantity, column.quantity)] = values
-        elif name.lower().startswith(("range", "distance", "depth", "z")):
+        elif _is_range(name):
             found.setdefault("range", values * _metres_in(path, name))
     if not found.keys() >= {"row", "col", "range"}:
         raise file_error(path, "points of known range need the columns row, col and range (m)")
     return np.column_stack([found["row"], found["col"], found["range"]])
+
+
+def _is_range(header: str) -> bool:
+    return bool(re.match(r"(?:range|distance|depth|z)(?!.?gate)", header.lower()))
 
 
 def _metres_in(path: Path, header: str) -> float:

@@ -49,6 +49,24 @@ def in_parts(work: Callable[[int, int], None], count: int, pixels: int) -> None:
         list(pool.map(work, cuts[:-1], cuts[1:]))
 
 
+@contextmanager
+def alongside() -> Iterator[Callable[[Callable[[], None]], None]]:
+    """A function that starts work on another core, if there is one, once the last work is done."""
+    if own_cores() < 2:
+        yield lambda work: work()
+        return
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(lambda: None)
+
+        def start(work: Callable[[], None]) -> None:
+            nonlocal running
+            running.result()
+            running = pool.submit(work)
+
+        yield start
+        running.result()
+
+
 @cache
 def _libraries() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,10 +10,11 @@ from napari_mosaic.fit import fusion, loop, outcome
 from napari_mosaic.fit.state import Fit
 from napari_mosaic.image.image_steps import ImageStep
 from napari_mosaic.image.ranging.solution import Solution, solved
-from napari_mosaic.image.ranging.surface import denoised_gates
+from napari_mosaic.image.ranging.surface import GateDenoiser
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.model.beam import Domes
 from napari_mosaic.model.calibration import Calibration
+from napari_mosaic.model.cores import alongside
 from napari_mosaic.model.limits import check_sweep
 from napari_mosaic.model.ranging import Ranging
 from napari_mosaic.model.settings import Settings
@@ -54,8 +56,12 @@ def stages(
     # Fit each gate's own pulses, with the instrument held.
     light = np.bincount(sweep.gates.of_shot, sweep.scan.strength**2)
     gathered = Collected(sweep)
-    for gate in dict.fromkeys([*telling, *np.argsort(-light).tolist()]):
-        gathered.add(gate, (yield from shown.fitted(sweep, gate, gate in telling or bool(start))))
+    denoiser = GateDenoiser(gathered.maps.back.shape)
+    with alongside() as meanwhile:
+        for gate in dict.fromkeys([*telling, *np.argsort(-light).tolist()]):
+            warm = gate in telling or bool(start)
+            gathered.add(gate, (yield from shown.fitted(sweep, gate, warm)))
+            meanwhile(partial(denoiser.add, gathered.maps, gate))
 
     if previews:
         yield replace(shown.round(shown.image), stage="Finding the range")
@@ -63,7 +69,7 @@ def stages(
     # Find the surface, denoise its reflectance, and judge.
     spread = (sweep.held.sigma_gain or 0) / (len(acquisition) / len(sweep.gates)) ** 0.5
     maps, saturated = gathered.maps, gathered.extras.get("saturated")
-    found = solved(acquisition, maps, denoised_gates(maps), max(spread, _LEAST_SHADING), saturated)
+    found = solved(acquisition, maps, denoiser.denoised, max(spread, _LEAST_SHADING), saturated)
     gathered.move(found.shifts)
     fused = found.surface.reflectance
     denoise = ImageStep(settings, fused)

@@ -51,16 +51,30 @@ class Surface(NamedTuple):
     posterior: Posterior
 
 
+class GateDenoiser:
+    """Takes the gates in any order. Then `denoised` has each one's image, and the deviation of the
+    one that is brightest at each pixel.
+    """
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.denoised = Posterior(np.empty(shape, np.float32), np.zeros(shape[1:], np.float32))
+        self._brightest = np.full(shape[1:], -1, np.float32)
+
+    def add(self, gates: Fused, gate: int) -> None:
+        """Denoise one of the `gates`."""
+        images, deviation = self.denoised
+        images[gate], own = posterior(gates.channel(gate))
+        shown = images[gate] * (gates.weight[gate] > 0)
+        np.copyto(deviation, own, where=shown > self._brightest)
+        np.maximum(self._brightest, shown, out=self._brightest)
+
+
 def denoised_gates(gates: Fused) -> Posterior:
-    """Each gate's image, and the deviation of the one that is brightest at each pixel."""
-    images, deviation = np.empty_like(gates.back), np.zeros_like(gates.back[0])
-    brightest = np.full_like(deviation, -1)
-    for gate, image in enumerate(images):
-        image[:], own = posterior(gates.channel(gate))
-        shown = image * (gates.weight[gate] > 0)
-        np.copyto(deviation, own, where=shown > brightest)
-        np.maximum(brightest, shown, out=brightest)
-    return Posterior(images, deviation)
+    """What a `GateDenoiser` makes of all the `gates`."""
+    denoiser = GateDenoiser(gates.back.shape)
+    for gate in range(len(gates.back)):
+        denoiser.add(gates, gate)
+    return denoiser.denoised
 
 
 def surface(gates: Fused, denoised: Posterior, profiles: Profiles) -> Surface:
