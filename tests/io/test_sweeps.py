@@ -119,6 +119,15 @@ def test_a_delay_column_can_be_left_out(tmp_path):
     assert nm.read(stack(tmp_path / "run.tif", FLAT), columns={"delay": ""}).gates is None
 
 
+def test_a_recordings_delays_may_follow_a_target_but_its_mosaics_are_no_sweeps(tmp_path):
+    path, centers = stack(tmp_path / "run.tif", FLAT), np.tile(CENTERS, (3, 1)).T
+    table(tmp_path / "run.csv", "row,col,delay", *centers, 950 + np.arange(27) // 4)
+    assert [mosaic.gates for mosaic in nm.read_recording(path, 9)] == [None] * 3
+    table(tmp_path / "run.csv", "row,col,delay", *centers, DELAYS)
+    with pytest.raises(nm.MosaicError, match=r"run\.tif.*whole sweep"):
+        nm.read_recording(path, 27)
+
+
 def test_profiles_and_known_ranges_come_from_tables(tmp_path):
     sweep = nm.Acquisition(FLAT, delays=DELAYS)
     path = table(

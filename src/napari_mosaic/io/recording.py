@@ -84,7 +84,16 @@ def read_recording(
     paths = as_paths(path)
     if is_mosaic(paths):
         return cut_recording(read(paths), shots_per_mosaic, table, columns)
-    return _recording_of(gather_run(paths, array, table, columns, recording=True), shots_per_mosaic)
+    run = gather_run(paths, array, table, columns, recording=True)
+    first = (recording := _recording_of(run, shots_per_mosaic)).first
+    # Delays may follow a target, but a scan that starts again at another delay is a sweep.
+    delays = run.table.fields.get("delays") if run.table else None
+    if delays is not None and np.ptp(delays[: len(first)]) and scan_length(first):
+        raise first.refusal(
+            "each of its mosaics would be a whole sweep of range gates. Restore each sweep by "
+            "itself, or all as a campaign"
+        )
+    return recording
 
 
 def read_as_it_is(path: Source, array: str | None = None) -> Acquisition | Recording:
