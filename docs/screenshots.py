@@ -17,6 +17,7 @@ import napari_mosaic as nm
 from napari_mosaic.plugin.display import PLUGIN, open_recorder, open_workbench
 from napari_mosaic.plugin.launch import SCREENSHOT_SIZE, settle
 from napari_mosaic.plugin.samples import trial_acquisition
+from napari_mosaic.plugin.study import Role
 from napari_mosaic.simulation.simulator import covering_tiling
 
 PIXEL_MRAD = 0.033
@@ -63,6 +64,11 @@ def main(images: Path, scratch: Path) -> None:
         picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False))
         picture.convert("RGB").save(images / f"{name}.png", optimize=True)
         print(images / f"{name}.png")
+
+    def clear() -> None:
+        for open_widget in list(viewer.window.dock_widgets.values()):
+            viewer.window.remove_dock_widget(open_widget.native)
+        viewer.layers.clear()
 
     def open_trial(name: str, **options) -> None:
         log = write_trial(scratch / name, **options)
@@ -129,9 +135,20 @@ def main(images: Path, scratch: Path) -> None:
     viewer.reset_view()
     save("designer")
 
-    for open_widget in list(viewer.window.dock_widgets.values()):
-        viewer.window.remove_dock_widget(open_widget.native)
-    viewer.layers.clear()
+    clear()
+    viewer.open_sample(PLUGIN, "gated")
+    widget = open_workbench(viewer)
+    settle(widget)
+    for _ in range(2):
+        widget.restore()
+        settle(widget)
+    ranges = widget.show_tab("Range")
+    ranges.views[Role.SURFACE].native.click()
+    settle(widget)
+    ranges.by_range.value = True
+    save("gates")
+
+    clear()
     viewer.open(write_flight(scratch / "flight.tif"), plugin=PLUGIN)
     widget = open_recorder(viewer)
     widget.fuse.value = 4

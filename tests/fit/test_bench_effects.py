@@ -165,6 +165,16 @@ def test_pure_photon_counts_restore(make_bench):
     assert bench.psnr(result.image / 30) > 25
 
 
+@pytest.mark.parametrize("method", ["tv", "learned"])
+def test_black_ground_does_not_speak_for_a_bright_scene_under_photon_noise(make_bench, method):
+    bench = make_bench()
+    shown = np.indices(bench.scene.shape)[1] > len(bench.scene) / 2
+    shots = bench.rng.poisson(30 * bench.light * bench.scene * shown) + 6 * bench.noise
+    result = nm.restore(nm.Acquisition(shots), method)
+    assert result.lit[shown].mean() > 0.99
+    assert np.sqrt(np.mean(np.square(result.image / 30 - bench.scene)[shown])) < 0.06
+
+
 def test_speckle_is_measured_and_averaged(make_bench):
     bench = make_bench()
     grains = ndimage.gaussian_filter(bench.rng.standard_normal(bench.noise.shape), (0, 2.5, 2.5))
