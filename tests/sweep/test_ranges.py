@@ -58,6 +58,15 @@ def test_sky_jitter_empty_gates_and_any_order_at_once(make_range):
     np.testing.assert_array_equal(np.isnan(result.range), np.isnan(result.range_uncertainty))
 
 
+def test_counted_photons_in_nearly_empty_gates_raise_no_doubt(make_range):
+    truth = make_range()
+    away = np.indices(truth.scene.shape) - truth.nominal[:, :, None, None]
+    light = np.exp(-(away**2).sum(1) / (2 * 9**2))
+    shots = truth.rng.poisson(20 * truth.images[:, None] * light + 0.002).astype("u2")
+    result = nm.restore(nm.Acquisition(shots, delays=truth.opening, gate=truth.gate))
+    assert truth.error(result) < 0.2 and not result.doubts
+
+
 def test_what_only_one_gate_sees_has_no_range(make_range):
     truth = make_range(4, 80, 12)
     truth.ranges = np.where(truth.box, 997.0, 1010.0)

@@ -33,7 +33,9 @@ def interference(evidence: Evidence) -> Doubts:
 
 def coarse_noise(evidence: Evidence) -> Doubts:
     """Noise in blotches, which look like features of the scene."""
-    if (share := dark_noise(evidence.fit).far) > NOTABLE:
+    dark = dark_noise(evidence.fit)
+    # Ground where hardly a photon falls has next to no noise, however much of that is shared.
+    if (share := dark.far * min(dark.variance, 1)) > NOTABLE:
         yield (
             f"The background is mottled anew in each frame, all over the field: {share:.0%} of its "
             "noise is shared by pixels four apart. Such blotches pass into the image as false "
