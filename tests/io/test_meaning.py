@@ -128,7 +128,9 @@ def test_series_may_be_shots_or_a_recordings_mosaics(tmp_path, ome):
 def test_a_palette_gives_counts(tmp_path, suffix, palette):
     expected = SPOT
     if palette == "shuffled greys":
-        picture = Image.fromarray(SPOT).convert("RGB").quantize(256)
+        greys = np.random.default_rng(0).permutation(256).astype("u1")
+        picture = Image.fromarray(greys.argsort().astype("u1")[SPOT])
+        picture.putpalette(greys.repeat(3).tobytes())
     elif palette == "photograph":
         colours = np.random.default_rng(0).integers(0, 255, (24, 32, 3), "u1")
         picture = Image.fromarray(colours).quantize(256)
