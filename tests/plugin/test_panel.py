@@ -3,11 +3,14 @@
 import gc
 import sys
 import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from napari._app_model import get_app_model
+from napari.components import ViewerModel
 from qtpy.QtCore import QEvent, QPoint, QPointF, QRect, Qt, QTimer
 from qtpy.QtGui import QOpenGLContext, QWheelEvent
 from qtpy.QtWidgets import (
@@ -28,6 +31,7 @@ from napari_mosaic.plugin.layers import show_acquisition
 from napari_mosaic.plugin.notices import as_text
 from napari_mosaic.plugin.study import Role, layers_of, study_of
 from napari_mosaic.plugin.widgets.memory import recall, store
+from napari_mosaic.plugin.widgets.panel import Panel
 from napari_mosaic.plugin.widgets.restore import TABS
 
 
@@ -238,6 +242,20 @@ def test_settings_return_and_closed_docks_leave_nothing(analyst, small, monkeypa
     assert hooks() == before and not raised
     viewer.add_image(small().shots)
     assert analyst.widget.setup.method.settings() == nm.Settings("paper-2014", smoothing=1.25)
+
+
+def test_a_closed_panel_may_be_collected_on_a_workers_thread(qtbot):
+    gc.collect()
+    gc.disable()
+    panel = Panel(ViewerModel())
+    panel.on_close.close()
+    gone = weakref.ref(panel)
+    del panel
+    with ThreadPoolExecutor(1) as worker:
+        worker.submit(gc.collect)
+    gc.enable()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    assert gone() is None
 
 
 def test_the_wheel_scrolls_and_changes_no_value(analyst, small):

@@ -10,7 +10,7 @@ import napari
 from magicgui.widgets import ComboBox, Container, Widget
 from napari.layers import Layer
 from napari.utils.theme import get_theme
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QObject, QSize, Qt
 from qtpy.QtWidgets import QFrame, QMainWindow, QOpenGLWidget, QScrollArea, QSizePolicy, QWidget
 
 from napari_mosaic.analysis.colors import FLAGGED_COLOR
@@ -84,7 +84,10 @@ class Panel(Container):
         self.native_parent_changed.connect(self._close_if_undocked)
         _OPEN[key := next(_KEYS)] = self.on_close
         self.on_close.callback(_OPEN.pop, key)
-        self.native.destroyed.connect(partial(_close, key))
+        # A closed panel is garbage, and Qt would crash on a slot that the collector has emptied.
+        self.on_close.callback(
+            QObject.disconnect, self.native.destroyed.connect(partial(_close, key))
+        )
         for event in self._layer_events():
             # napari connects this one when it docks a widget, and never lets go.
             self.on_close.callback(event.disconnect, self.reset_choices)
