@@ -39,9 +39,8 @@ class Collected:
         self._doubts: dict[str, list[tuple[int, str]]] = defaultdict(list)
 
     def add(self, gate: int, fit: Fit) -> None:
-        """Fuse and judge a gate whose fit is at rest."""
+        """Fuse and judge a gate whose fit is at rest and flagged."""
         numbers = self._sweep.gates.shots[gate]
-        fit = shots.flagged(fit)
         law, variances = final_law(fit), fit.variances_with_plan()
         fused, saturated = fusion.fuse(fit, law, variances)
         if fit.used.any() and refusals.holds_light(fit):

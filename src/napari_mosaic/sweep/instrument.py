@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_mosaic.calibration.survey import SURE
-from napari_mosaic.fit import outcome, shots
+from napari_mosaic.fit import outcome
 from napari_mosaic.fit.state import Fit
 from napari_mosaic.fit.terms.noise import final_law
 from napari_mosaic.model.beam import Beam, nodes
@@ -31,8 +31,7 @@ class Witness(NamedTuple):
 
     @classmethod
     def of(cls, fit: Fit, numbers: np.ndarray) -> "Witness":
-        """From a fit that is at rest, of the shots with these `numbers`."""
-        fit = shots.flagged(outcome.under_own_peak(fit))
+        """From a fit that is at rest and flagged, of the shots with these `numbers`."""
         evidence = fit.plan.evidence(fit.linear) * fit.used[:, None]
         found = outcome.calibration_of(fit, final_law(fit), rerun=False)
         return cls(numbers, fit.model.domes.theta, fit.plan.nominal, evidence, found)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from napari_mosaic.fit import fusion, loop, outcome
+from napari_mosaic.fit import fusion, loop, outcome, shots
 from napari_mosaic.fit.state import Fit
 from napari_mosaic.image.image_steps import ImageStep
 from napari_mosaic.image.ranging.solution import Solution, solved
@@ -44,12 +44,15 @@ def stages(
     shown = _Shown(acquisition, start or sweep.planned, previews)
 
     # Calibrate on the few gates that light the scan best.
-    telling, witnesses = telling_gates(sweep), []
+    telling, witnesses, finished = telling_gates(sweep), [], {}
     for gate in telling:
         fit = yield from shown.fitted(sweep, gate, start is not None)
         refusals.check(fit)
+        fit = shots.flagged(outcome.under_own_peak(fit))
         witnesses.append(Witness.of(fit, sweep.gates.shots[gate]))
         sweep = replace(sweep, guess=witnesses[-1].found)
+        # A gate that alone has set the instrument agrees with it already.
+        finished = {gate: fit} if len(telling) == 1 else {}
         del fit
     sweep = holding(sweep, witnesses)
 
@@ -59,8 +62,10 @@ def stages(
     denoiser = GateDenoiser(gathered.maps.back.shape)
     with alongside() as meanwhile:
         for gate in dict.fromkeys([*telling, *np.argsort(-light).tolist()]):
-            warm = gate in telling or bool(start)
-            gathered.add(gate, (yield from shown.fitted(sweep, gate, warm)))
+            if gate not in finished:
+                fitting = shown.fitted(sweep, gate, gate in telling or bool(start))
+                finished[gate] = shots.flagged((yield from fitting))
+            gathered.add(gate, finished.pop(gate))
             meanwhile(partial(denoiser.add, gathered.maps, gate))
 
     if previews:
@@ -130,7 +135,7 @@ class _Shown:
         """Yield a round for each of one gate's, and return its fit. A `warm` one goes on from the
         domes that it has.
         """
-        shots = sweep.gates.shots[gate]
+        own = sweep.gates.shots[gate]
         before = Domes.of(self._theta.copy(), self._beam)
         fit = sweep.first_fit(gate, self._theta if warm else None)
         fits, going = loop.rounds(fit), bool(fit.used.any())
@@ -145,7 +150,7 @@ class _Shown:
                 fit, going = end.value, False
             if waiting and going:
                 yield waiting
-        self._theta[shots], self._used[shots] = fit.model.domes.theta, fit.used
+        self._theta[own], self._used[own] = fit.model.domes.theta, fit.used
         self._energies[gate], self._beam = loop.energy(fit), fit.model.domes.beam
         if self._previews:
             self.image = np.maximum(self.image, fusion.preview(fit))

@@ -51,8 +51,12 @@ def shares_at(
 ) -> np.ndarray:
     """`Profiles.at` in float32 and faster; or with `slope`, its derivative per metre."""
     table = np.gradient(profiles.shares, profiles.ranges, axis=1) if slope else profiles.shares
-    place = np.interp(ranges, profiles.ranges, np.arange(len(profiles.ranges)))
-    below = np.minimum(place.astype(np.intp), len(profiles.ranges) - 2)
+    known, last = profiles.ranges, len(profiles.ranges) - 1
+    if np.ptp(steps := np.diff(known)) < 1e-6 * steps[0]:
+        place = np.clip((ranges - known[0]) / steps.mean(), 0, last)
+    else:
+        place = np.interp(ranges, known, np.arange(len(known)))
+    below = np.minimum(place.astype(np.intp), last - 1)
     beyond = (place - below).astype(np.float32)
     shares = np.empty((len(table), *below.shape), np.float32) if out is None else out
     for row, share in zip(table.astype(np.float32), shares, strict=True):

@@ -87,7 +87,7 @@ def surface(gates: Fused, denoised: Posterior, profiles: Profiles) -> Surface:
     def sharpened(ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return chosen(gates, ranges, shares_at(profiles, ranges, out=shares), pilot, firmness)
 
-    first, _ = sharpened(first)
+    first, _ = chosen(gates, first, shares, pilot, firmness)
     missed = _missed(denoised.mean, shares_at(profiles, first, out=shares))
     ranges, deviation = _newton_step(gates, profiles, first, pilot, lit, shares)
     # Where the step has no hold, as within one gate alone, the fill may lead into another gate.
