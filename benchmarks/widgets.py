@@ -125,7 +125,8 @@ def range_tab(folder):
     def timed(action, **options):
         return measure(lambda: (action(), settle(widget)), 1, **options)
 
-    yield Row("Restore 12 gates, until all is drawn", timed(widget.restore))
+    note = "with a preview for each gate, painted in software under Xvfb"
+    yield Row("Restore 12 gates, until all is drawn", timed(widget.restore), note=note)
     tab = widget.show_tab("Range")
     yield Row("Show a pixel's response", measure(lambda: tab.pick(180, 60)), 0.1)
     yield Row("Open the 3-D view", timed(tab.views[Role.SURFACE].native.click, warm_up=False), 1)

@@ -21,7 +21,6 @@ from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.model.limits import check_restorable
 from napari_mosaic.model.settings import Settings
 from napari_mosaic.restoration import Progress, Restoration, Round, next_round
-from napari_mosaic.sweep import stages as sweep
 from napari_mosaic.verdict import refusals
 from napari_mosaic.verdict.doubts import doubts_about
 
@@ -231,7 +230,11 @@ def _rounds(
             f"it holds {len(np.unique(acquisition.gate_numbers))} range gates, but their delays "
             "are missing or all the same: give the first delay and the step"
         )
-    steps = sweep.stages if acquisition.gates else _stages
+    if acquisition.gates:
+        # Its libraries would add to the start of every plain restoration.
+        from napari_mosaic.sweep.stages import stages as steps
+    else:
+        steps = _stages
     stages = steps(acquisition, settings, calibration or Calibration(), start, expected, previews)
     while True:
         with serial_blas():
