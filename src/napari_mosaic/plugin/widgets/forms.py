@@ -128,8 +128,10 @@ def text(value: str = "", style: str = "") -> Label:
 
 
 def set_style(label: Label, style: str) -> None:
-    label.native.setProperty("tone", style)
-    label.native.style().polish(label.native)
+    # Polishing repaints the whole window, which a job that reports often cannot afford.
+    if label.native.property("tone") != style:
+        label.native.setProperty("tone", style)
+        label.native.style().polish(label.native)
 
 
 def row(*parts: Widget | QWidget, label: str = "") -> Container:
