@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from napari_mosaic.analysis.wander import measured_wander
+from napari_mosaic.analysis.wander import wander_spread
 from napari_mosaic.analysis.wording import is_flagged
 from napari_mosaic.model.acquisition import Acquisition
 from napari_mosaic.restoration import Restoration
@@ -22,12 +22,12 @@ Row = dict[str, float | str]
 
 def numbers_of(acquisition: Acquisition, result: Restoration) -> Row:
     """Those that one mosaic gives by itself."""
-    variance, error = measured_wander(result)
+    spread, error = wander_spread(result)
     fused = result.fused
     light = np.sum(fused.weight, dtype=float)
     row: Row = {
-        WANDER: variance**0.5,
-        error_of(WANDER): (variance + error) ** 0.5 - variance**0.5,
+        WANDER: spread,
+        error_of(WANDER): error,
         LEVEL: float(np.sum(fused.back, dtype=float) / light) if light else np.nan,
         "pulse jitter (fraction)": result.calibration.sigma_gain or 0.0,
         "radius w (px)": float(np.median(result.columns["radius"])),

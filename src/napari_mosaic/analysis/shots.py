@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_mosaic.analysis.wording import FINE
 from napari_mosaic.model.acquisition import Acquisition, overlap
 from napari_mosaic.model.forward import Window, predict, unlit_counts, window_at
 from napari_mosaic.restoration import FLAGS, Restoration
@@ -55,7 +56,7 @@ class ShotComparison:
 def worst_first(result: Restoration) -> np.ndarray:
     """The shots in the order in which to look at them: flagged ones first, then by χ²."""
     chi2 = np.nan_to_num(result.columns["chi2"])
-    return np.lexsort((-chi2, np.isin(result.columns["flag"], ["", "no return"])))
+    return np.lexsort((-chi2, np.isin(result.columns["flag"], FINE)))
 
 
 def verdict(result: Restoration, k: int) -> str:

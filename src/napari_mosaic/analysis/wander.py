@@ -65,12 +65,18 @@ def measured_wander(result: Restoration) -> tuple[float, float]:
     return variance, math.sqrt(2 / weights.sum())
 
 
+def wander_spread(result: Restoration) -> tuple[float, float]:
+    """σ_c and its error, in pixels; NaN as for `measured_wander`."""
+    variance, error = measured_wander(result)
+    return variance**0.5, (variance + error) ** 0.5 - variance**0.5
+
+
 def describe_wander(result: Restoration, sizes: Sequence[PixelSize]) -> str:
     """σ_c per axis with its error, in each of these units."""
-    variance, error = measured_wander(result)
-    if math.isnan(variance):
+    spread, error = wander_spread(result)
+    if math.isnan(spread):
         return "not measured"
-    return describe_length(variance**0.5, (variance + error) ** 0.5 - variance**0.5, sizes)
+    return describe_length(spread, error, sizes)
 
 
 def drift_magnification(result: Restoration) -> int:

@@ -37,7 +37,7 @@ def binned(
         cells -= np.median(cells[:, ::2, ::2], (1, 2), keepdims=True)
     if len(cells) < _FRAMES_FOR_BACKGROUND or np.ptp(acquisition.corners, axis=0).any():
         return cells, corners
-    steady = _lower_quartile(cells, 0)
+    steady = _lower_quartile(cells, 0)[0]
     cells -= steady
     if roomy and _scatter(cells) > 1.2:
         # Daylight may flicker, and the camera may give each row and column a level.
@@ -80,9 +80,7 @@ def _bin_despiked(
 def _lower_quartile(cells: np.ndarray, axis: int) -> np.ndarray:
     """The mean of unit noise along `axis`, unmoved by light in most of the cells."""
     rank = cells.shape[axis] // 4
-    return np.sort(cells, axis).take([rank], axis).squeeze(0 if axis == 0 else ()) + np.float32(
-        0.674
-    )
+    return np.sort(cells, axis).take([rank], axis) + np.float32(0.674)
 
 
 def _scatter(cells: np.ndarray) -> float:

@@ -4,6 +4,8 @@ They hold no dark ground to give the offset, and too little overlap to give the 
 lit alike, while the scene in it differs. So the slope that all share at one place is the beam's.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from napari_mosaic.calibration.geometry import Geometry
@@ -23,8 +25,8 @@ _SMOOTH = 0.5
 
 def filled_thumbnails(
     acquisition: Acquisition, levels: Levels, offset: float | None
-) -> tuple[Geometry, float] | None:
-    """Their geometry, beam included, and the `offset`, if need be found; None for other frames."""
+) -> tuple[Geometry, Levels] | None:
+    """Their geometry, beam included, and the levels with their `offset`; None for other frames."""
     corners, sides = acquisition.corners, np.array(acquisition.frame_shape)
     overlap = len(corners) * sides.prod() / np.prod(np.ptp(corners, axis=0) + sides, dtype=float)
     if overlap > _MOST_OVERLAP or len(corners) < _LEAST_SHOTS:
@@ -60,7 +62,8 @@ def filled_thumbnails(
         beam=_as_beam(logs, size / radius),
     )
     assert offset is not None
-    return geometry, levels.offset + offset
+    offset += levels.offset
+    return geometry, replace(levels, offset=offset, peak=levels.peak + levels.offset - offset)
 
 
 def _shared_light(cells: np.ndarray, noise: float, known: float | None) -> tuple[np.ndarray, float]:

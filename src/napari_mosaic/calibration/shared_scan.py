@@ -89,7 +89,7 @@ def shared_scan(
     positions = acquisition.commands if centers is None else centers
     if all(x is None for x in given) and (filled := filled_thumbnails(scan, levels, offset)):
         geometry, positions = filled[0], acquisition.corners.astype(float)
-        levels = replace(levels, offset=filled[1], peak=levels.peak + levels.offset - filled[1])
+        levels = filled[1]
     else:
         found = _survey_of(best, gates, spots)
         if positions is not None:

@@ -54,15 +54,15 @@ def report(
     the optics, a title, notes and marks do not. Any other input is restored first.
     """
     from napari_mosaic.batch.job import check_outputs, restore_one, write_extras
-    from napari_mosaic.batch.summary import summarise
-    from napari_mosaic.io.mosaic_file import read_compared, read_mosaic
+    from napari_mosaic.batch.summary import Summary
+    from napari_mosaic.io.mosaic_file import read_with_compared
     from napari_mosaic.io.reading import is_mosaic, read
     from napari_mosaic.io.report import write_report
 
     compared = None
     if is_mosaic([source]) and replace(recipe, annotations=(), measure=None) == Recipe():
-        acquisition, result, _ = read_mosaic(source)
-        acquisition, compared = recipe.load().equip(acquisition), read_compared(source)
+        (acquisition, result, _), compared = read_with_compared(source)
+        acquisition = recipe.load().equip(acquisition)
     else:
         acquisition, result = read(source, **recipe.reading), None
     outputs = replace(recipe, extras=extras(picture=picture)).outputs(output)
@@ -73,7 +73,7 @@ def report(
             acquisition, result = restore_one(acquisition, recipe)
     write_report(output, acquisition, result, compared)
     write_extras(outputs, acquisition, result)
-    say_doubts(summarise(acquisition, result))
+    say_doubts(Summary(acquisition.source, doubts=result.doubts))
     say(f"Wrote {', '.join(map(str, outputs.values()))}")
 
 

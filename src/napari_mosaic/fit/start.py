@@ -49,7 +49,7 @@ def first_fit(
     held, guess = checked(acquisition, settings, held, start, expected)
     levels = levels_of(acquisition, held)
     if filled := filled_thumbnails(acquisition, levels, known_offset(acquisition, held)):
-        levels = replace(levels, offset=filled[1], peak=levels.peak + levels.offset - filled[1])
+        levels = filled[1]
     centers, radii = given_domes(acquisition, held, guess)
     masked = masked_samples(acquisition, settings, levels)
     faint = False

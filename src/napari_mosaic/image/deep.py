@@ -61,14 +61,16 @@ def stack(
             # The first template is one mosaic, with a warp of its own.
             flow, gain, warp = register(view, moment, rigid=turn == 0)
             moved = moment.samples.along(flow)
-            exposed = moved.scaled(agreement.shading(view.cells, moved, gain))
             progress()
+            bias: np.ndarray | float = 0
             # Against one noisy mosaic, scintillation can pass for another scene.
-            if turn and agreement.is_another_scene(template, exposed, moment.noise):
-                strangers.append(place)
-                continue
-            apart = Difference(template, exposed, moment.noise, _PASSING)
-            bias = apart.patch_bias() + apart.spot_bias() if turn else 0
+            if turn:
+                shaded = moved.scaled(agreement.shading(view.cells, moved, gain))
+                if agreement.is_another_scene(template, shaded, moment.noise):
+                    strangers.append(place)
+                    continue
+                apart = Difference(template, shaded, moment.noise, _PASSING)
+                bias = apart.patch_bias() + apart.spot_bias()
             # Without the shading, which averages out.
             exposed = moved.scaled(np.float32(gain))
             mean.add(exposed, 1 / (1 + exposed.precision * bias))

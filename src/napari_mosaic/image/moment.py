@@ -61,7 +61,7 @@ class Moment:
     @cached_property
     def noise(self) -> Noise:
         fused, grainy = self.fused, self.samples.grainy
-        white_area = 4 * np.pi * fused.correlation**2
+        white_area = fused.noise_area
         if grainy is None:
             return Noise(white_area)
         return Noise(white_area, max(self.speckle_area, fused.grain), fused.grain, grainy)

@@ -46,7 +46,8 @@ def register(view: View, moment: Moment, rigid: bool) -> Registration:
     judged, still = view.landmarks[in_view.flat[view.landmarks]], np.zeros_like(free)
     if not judged.size:
         return Registration(still, gain)
-    misfits = np.array([Match(view, image, x).misfit.flat[judged] for x in (still, camera, free)])
+    rows = [Match(view, image, x).misfit.flat[judged] for x in (still, camera)]
+    misfits = np.array([*rows, rows[1] if rigid else Match(view, image, free).misfit.flat[judged]])
     # With the cap, what passes through the scene does not decide.
     at_rest, followed, warped = np.minimum(misfits, np.quantile(misfits, 0.95)).mean(1)
     if warped < _WARP_LEAVES * followed:

@@ -75,11 +75,17 @@ def read_mosaic(path: PathLike) -> MosaicFile:
         return MosaicFile(_acquisition(path, file), *_result_and_view(path, file))
 
 
-def read_compared(path: Path) -> Run | None:
-    """The second result that a .mosaic file keeps for comparison, if it has one."""
+def read_with_compared(path: PathLike) -> tuple[MosaicFile, Run | None]:
+    """As `read_mosaic`, and any second result that the file keeps for comparison."""
+    [path] = as_paths(path)
     with opened(path) as file:
-        group = records.member(path, file, "compared")
-        return None if group is None else records.load(path, group, RUN)
+        saved = MosaicFile(_acquisition(path, file), *_result_and_view(path, file))
+        return saved, _compared(path, file)
+
+
+def _compared(path: Path, file: h5py.File) -> Run | None:
+    group = records.member(path, file, "compared")
+    return None if group is None else records.load(path, group, RUN)
 
 
 def read_acquisition(path: Path) -> Acquisition:
@@ -213,10 +219,10 @@ def write_mosaic(
 
     With no view given, it keeps its compared result too.
     """
-    if is_saved_in(acquisition, path) and view is None:
-        compared = compared or read_compared(path)
     if is_saved_in(acquisition, path) and (result is None or view is None):
         with opened(path) as file:
+            if view is None:
+                compared = compared or _compared(path, file)
             saved_result, saved_view = _result_and_view(path, file)
         # A view describes its result, so it goes when another result comes.
         if result is None:

@@ -48,7 +48,8 @@ def write_picture(
     protect_inputs(path, [*inputs, *input_files(acquisition)])
     protect_frames(Path(path))
     scale = scale or scene_scale(result)
-    rgb = colored(result.image, scale, flaws(result), _MOST_SIDE)
+    marked = flaws(result)
+    rgb = colored(result.image, scale, marked, _MOST_SIDE)
     # A whole number of dots for each pixel, so that the picture has no moiré of its own.
     zoom = -(-_LEAST_SIDE // max(rgb.shape[:2]))
     down, across = in_physical_units(acquisition, result).pixel_size or (1, 1)
@@ -56,7 +57,7 @@ def write_picture(
     height = int(np.clip(zoom * rgb.shape[0] * down / across, 1, _MOST_SIDE))
     room = max(width + _COLOR_BAR, _LEAST_SIDE // 2)
     notes = [f"Doubt: {doubt}" for doubt in result.doubts]
-    notes += [_KEYS[color] for color in flaws(result)]
+    notes += [_KEYS[color] for color in marked]
     lines = [line for note in notes for line in textwrap.wrap(note, room // 8)]
     name = (acquisition.title or Path(acquisition.source).name).encode(errors="replace").decode()
     title = "".join(textwrap.wrap(name, room // 11, max_lines=1, placeholder="…"))

@@ -82,7 +82,7 @@ def joined_folders(
 
 def named_gates(names: Sequence[str]) -> dict[str, np.ndarray]:
     """What the names of the files or folders say, if each gate has a mosaic's worth of shots."""
-    fields = gates_in_names([_scan_name(name) for name in names])
+    fields = gates_in_names(_scan_names(names))
     values = next(iter(fields.values()), ())
     return fields if len(values) > 2 * len(np.unique(values)) else {}
 
@@ -97,7 +97,7 @@ def for_each_shot(
     delays = table.fields.get("delays")
     if table.length == count:
         return table
-    scans = np.array([_scan_name(name) for name in names] or [""] * count)
+    scans = np.array(_scan_names(names) or [""] * count)
     starts = np.flatnonzero(np.append(True, scans[1:] != scans[:-1]))
     sizes, rows = np.diff(starts, append=count), np.arange(table.length)
     if delays is not None and np.ptp(delays) and table.fields.keys() <= {*GATE_FIELDS, "times"}:
@@ -115,6 +115,11 @@ def for_each_shot(
     elif (sizes == table.length).all() and named_gates(names):
         return table.pick(np.tile(rows, len(sizes)))
     return table
+
+
+def _scan_names(names: Sequence[str]) -> list[str]:
+    scans = {name: _scan_name(name) for name in set(names)}
+    return [scans[name] for name in names]
 
 
 def _scan_name(name: str) -> str:

@@ -67,6 +67,11 @@ class Fused:
         return max(mean, self.sigma * (float(weight.sum()) / power) ** 0.5) or self.sigma
 
     @property
+    def noise_area(self) -> float:
+        """The correlation area of the camera's noise, in pixels²; 0 for white noise."""
+        return 4 * np.pi * self.correlation**2
+
+    @property
     def faint_weight(self) -> float:
         """The W at which a pixel's noise is as large as the scene, so that it says little."""
         return (self.sigma / self.level) ** 2 / 4

@@ -7,12 +7,12 @@ from napari.layers import Layer
 
 from napari_mosaic.plugin.display import restyle, visible_roles
 from napari_mosaic.plugin.placement import Placement
-from napari_mosaic.plugin.study import Role, Study, layers_of, study_of, tag_of
+from napari_mosaic.plugin.study import Role, Study, layers_of, studies_in, study_of, tag_of
 
 
 def bring_to_front(viewer: ViewerModel, study: Study | None) -> None:
     """Hide the layers of every other study, and show those of this one as they were left."""
-    for other in _studies(viewer):
+    for other in studies_in(viewer.layers):
         layers = layers_of(viewer.layers, other)
         if other is not study and other.parked is None:
             other.parked, other.lifted = visible_roles(viewer, other), set()
@@ -36,7 +36,7 @@ def apply_units(viewer: ViewerModel, front: Study) -> None:
     new study's first layer is added, too: napari warns of mixed units at once.
     """
     before, target = front.placement, front.natural_placement()
-    for study in _studies(viewer) | {front}:
+    for study in {*studies_in(viewer.layers), front}:
         own = study.natural_placement()
         own = own if own.units == target.units else own.resized(target.scale, target.units)
         if not own.same_as(study.placement):
@@ -60,14 +60,10 @@ def name_after_run(viewer: ViewerModel, layer: Layer) -> None:
     if tag is None or (tag.study.borrowed and tag.role is Role.SHOTS):
         return
     tag.study.one_of_several |= (
-        len(layers_of(viewer.layers, tag.study)) == 1 < len(_studies(viewer))
+        len(layers_of(viewer.layers, tag.study)) == 1 < len(studies_in(viewer.layers))
     )
     if re.fullmatch(rf"{re.escape(tag.role.value)}( \[\d+\])?", layer.name):
         layer.name = tag.study.layer_name(tag.role)
-
-
-def _studies(viewer: ViewerModel) -> set[Study]:
-    return set(filter(None, map(study_of, viewer.layers)))
 
 
 def _move(layer: Layer, placement: Placement) -> None:

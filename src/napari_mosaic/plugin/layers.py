@@ -214,8 +214,9 @@ def _shots(study: Study, _: Any) -> LayerData:
     else:
         data = _stack(study, acquisition.frame, dtype)
     probes = np.unique(np.linspace(0, len(acquisition) - 1, 7).astype(int))
-    # Most shots of a sweep are dark.
-    probes = np.append(probes, [brightest_shot(acquisition)] * bool(acquisition.gates)).astype(int)
+    if acquisition.gates:
+        # Most shots of a sweep are dark.
+        probes = np.append(probes, brightest_shot(acquisition))
     lows, highs = zip(*(_spot_limits(acquisition.frame(k)) for k in probes), strict=True)
     return _image(data, (min(lows), max(highs)), "gray")
 

@@ -18,7 +18,7 @@ from napari_mosaic.plugin.display import LayerData, open_recorder, open_workbenc
 from napari_mosaic.plugin.notices import keep_status_bar_plain, show_error
 from napari_mosaic.plugin.recordings import Opened, is_recorded, recorded_layer
 from napari_mosaic.plugin.saved_view import reopen
-from napari_mosaic.plugin.study import Study, study_of
+from napari_mosaic.plugin.study import Study, studies_in
 
 _NO_LAYER = [(None,)]
 _PICTURES = (*TIFF_SUFFIXES, ".png", ".bmp")
@@ -54,13 +54,13 @@ def read_layers(path: str | list[str]) -> list[Any]:
 
 def open_study(paths: Sequence[Path], array: str | None = None) -> tuple[Study, list[LayerData]]:
     """An acquisition or a recording, and its layers. A .mosaic file keeps its result and view."""
-    from napari_mosaic.io.mosaic_file import read_compared, read_mosaic
+    from napari_mosaic.io.mosaic_file import read_with_compared
     from napari_mosaic.io.recording import Recording, read_as_it_is
 
     if len(paths) == 1 and paths[0].suffix.lower() == MOSAIC_SUFFIX:
-        acquisition, result, view = read_mosaic(paths[0])
+        (acquisition, result, view), kept = read_with_compared(paths[0])
         study = Study(acquisition, result, paths[0].name)
-        study.kept = read_compared(paths[0])
+        study.kept = kept
         return study, reopen(study, view)
     found = read_as_it_is(list(paths), array)
     if isinstance(found, Recording):
@@ -131,7 +131,7 @@ def _lead_rank(path: Path) -> int:
 
 def _already_open(viewer: ViewerModel, drop: Any, paths: tuple[Path, ...]) -> bool:
     """napari starts a whole drop again if one of its files needs the reader dialog."""
-    studies = filter(None, map(study_of, viewer.layers))
+    studies = studies_in(viewer.layers)
     opened = [study.drop for study in studies if study.drop]
     return isinstance(drop, list) and any(drop is old and paths == files for old, files in opened)
 

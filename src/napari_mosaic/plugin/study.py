@@ -242,6 +242,11 @@ def study_of(layer: Layer | None) -> Study | None:
     return tag.study if tag else None
 
 
+def studies_in(layers: Iterable[Layer]) -> list[Study]:
+    """Each once, in the order of the layers."""
+    return list(dict.fromkeys(filter(None, map(study_of, layers))))
+
+
 def layers_of(layers: Iterable[Layer], study: Study | None) -> dict[Role, Layer]:
     """The study's layers among `layers`."""
     tags = ((tag_of(layer), layer) for layer in layers)

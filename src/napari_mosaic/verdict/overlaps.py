@@ -27,6 +27,18 @@ _CHANGING_SHAPE = (
 def disagreement(evidence: Evidence) -> Doubts:
     """Shots that differ over whole cells, which no denoiser can take out."""
     fit, plain = evidence.fit, evidence.plain
+    if found := _disagreement(evidence):
+        error, variance = found
+        yield (
+            f"Overlapping shots disagree by about {error / plain.level:.1%} of the scene's "
+            f"brightness beyond the camera's noise, {evidence.where(variance)}. "
+            f"{cause_of_misfit(fit, plain)}"
+        )
+
+
+def _disagreement(evidence: Evidence) -> tuple[float, np.ndarray] | None:
+    """Its rms in the image and its variance on the cells, if it is sure and matters."""
+    fit, plain = evidence.fit, evidence.plain
     leverage = plain.units[0] ** 2
     squares, freedom = (fit.cells.total(leverage * x) for x in (plain.residual**2, plain.freedom))
     # The variance that a unit of χ² leaves in the image; dim fringes of the field count no more.
@@ -34,14 +46,8 @@ def disagreement(evidence: Evidence) -> Doubts:
     scale = np.minimum(scale, 4 * np.median(scale[freedom >= freedom.mean()])).astype(float)
     variance = (squares - freedom) * scale
     error = (max(variance.sum(), 0) / (freedom.sum() + 1e-9)) ** 0.5
-    if error > evidence.tolerable and variance.sum() > threshold(1) * 2 * np.linalg.norm(
-        freedom * scale
-    ):
-        yield (
-            f"Overlapping shots disagree by about {error / plain.level:.1%} of the scene's "
-            f"brightness beyond the camera's noise, {evidence.where(variance)}. "
-            f"{cause_of_misfit(fit, plain)}"
-        )
+    sure = variance.sum() > threshold(1) * 2 * np.linalg.norm(freedom * scale)
+    return (error, variance) if error > evidence.tolerable and sure else None
 
 
 def along_edges(evidence: Evidence) -> Doubts:
@@ -54,7 +60,7 @@ def along_edges(evidence: Evidence) -> Doubts:
     ) or law.photon > NOTABLE * linear.level:
         return
     # So it is under coarse speckle, whose own doubt names the edges if they are the cause.
-    if (law.photon or law.speckle) and any(disagreement(evidence)):
+    if (law.photon or law.speckle) and _disagreement(evidence):
         return
     squares, freedom = sample_variances(fit)
     slopes = fit.cells.at(np.minimum(texture(fit), (linear.level / law.sigma) ** 2))

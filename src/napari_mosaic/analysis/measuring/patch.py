@@ -53,7 +53,7 @@ def unit_step(angle: float) -> np.ndarray:
     return np.array([np.sin(angle), np.cos(angle)])
 
 
-def bin_means(bins: np.ndarray, values: np.ndarray, count: int = 0) -> np.ndarray:
+def bin_means(bins: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The mean of the values in each bin; NaN in an empty one."""
-    sizes = np.bincount(bins, minlength=count)
-    return np.bincount(bins, values, count) / np.where(sizes, sizes, np.nan)
+    sizes = np.bincount(bins)
+    return np.bincount(bins, values) / np.where(sizes, sizes, np.nan)

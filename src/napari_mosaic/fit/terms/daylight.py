@@ -12,7 +12,7 @@ from napari_mosaic.calibration.levels import spread_shots
 from napari_mosaic.fit.frames import frames
 from napari_mosaic.fit.residuals import TINY
 from napari_mosaic.fit.significance import NOTHING, Score, agreement
-from napari_mosaic.fit.state import Fit
+from napari_mosaic.fit.state import Fit, once_per_fit
 from napari_mosaic.fit.terms.pixels import with_bad_pixels, with_fixed_faults
 from napari_mosaic.fit.terms.term import Term
 from napari_mosaic.model.acquisition import overlap
@@ -98,6 +98,7 @@ def _is_roomy(fit: Fit) -> bool:
     return bool(2 * fit.in_camera.values[0].size < np.prod(fit.task.acquisition.frame_shape))
 
 
+@once_per_fit
 def _outside_test(fit: Fit) -> tuple[Score, bool]:
     """Whether two sets of frames show one picture outside their windows, where no beam misleads.
 

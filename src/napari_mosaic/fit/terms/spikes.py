@@ -5,7 +5,7 @@ import numpy as np
 from napari_mosaic.fit import passes
 from napari_mosaic.fit.residuals import TINY
 from napari_mosaic.fit.significance import NOTHING, Score, threshold
-from napari_mosaic.fit.state import Fit
+from napari_mosaic.fit.state import Fit, once_per_fit
 from napari_mosaic.fit.terms.noise import Noise
 from napari_mosaic.fit.terms.patches import LIGHT_ERROR
 from napari_mosaic.fit.terms.term import Term
@@ -35,6 +35,7 @@ class Spikes(Term):
         return [f"Lone spikes, such as cosmic rays, left out: {count:,}."] * bool(count)
 
 
+@once_per_fit
 def _spikes(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """The (n, 3) spikes as (shot, row, col) in the camera, and their squared standard scores."""
     sums, windows, law = fit.inspection.cells, fit.windows, fit.model.sensor.noise

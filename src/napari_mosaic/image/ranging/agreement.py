@@ -35,7 +35,7 @@ def misfit(gates: Fused, shares: np.ndarray, scene: np.ndarray) -> Misfit:
     surface = gates.combined(shares)
     brightness = surface.back / (surface.weight + np.float32(1e-30))
     shape, variance = brightness.shape, gates.sigma**2
-    crowding = 1 + 4 * np.pi * gates.correlation**2
+    crowding = 1 + gates.noise_area
     sums = {side: np.zeros((3, *block_sums(brightness, side).shape)) for side in _SIDES}
     fine = np.zeros(3)
     for gate, share in enumerate(shares):

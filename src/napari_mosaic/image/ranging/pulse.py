@@ -126,7 +126,7 @@ def _blocks(maps: Fused, images: np.ndarray) -> _Blocks:
     values = back / (weight + 1e-30)
     # Where the mix of gates varies within a block, their mean is shorter than its parts.
     mixed = 1 - np.linalg.norm(mean, axis=0) / (block_sums(length, size) + 1e-30)
-    crowding = min(1 + 4 * np.pi * maps.correlation**2, size**2)
+    crowding = min(1 + maps.noise_area, size**2)
     noise = maps.sigma**2 * crowding / (weight + 1e-30)
     power = np.square(mean / size**2).sum(0)
     weight = 1 / (noise + power * (_LIGHT_ERROR + 2 * np.abs(mixed)) ** 2)

@@ -180,7 +180,7 @@ def _is_bracketed(profiles: Profiles, ranges: np.ndarray, deviation: np.ndarray)
 
 def _returns(maps: Fused, scene: Posterior) -> np.ndarray:
     """Faint light is more likely a dark surface amid others, and more likely noise amid sky."""
-    noise = maps.sigma * (1 + 4 * np.pi * maps.correlation**2) ** 0.5 / np.sqrt(maps.weight + 1e-30)
+    noise = maps.sigma * (1 + maps.noise_area) ** 0.5 / np.sqrt(maps.weight + 1e-30)
     # A pixel that was not measured is as sure as those around it.
     least = _FINEST_RETURN * ndimage.minimum_filter(noise, 3)
     signal = scene.mean / np.hypot(scene.deviation, least)

@@ -10,7 +10,7 @@ from napari_mosaic.analysis.scanner import ScannerMap, scanner_map
 from napari_mosaic.analysis.tiling_plan import TilingPlan
 from napari_mosaic.analysis.units import pixel_angle
 from napari_mosaic.model.errors import MosaicError
-from napari_mosaic.plugin.study import Study, study_of
+from napari_mosaic.plugin.study import Study, studies_in
 from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.memory import remember
 
@@ -93,6 +93,6 @@ class ScannerControls:
         return scanner_map(self.study.acquisition, self.study.result) if self.study else None
 
     def _runs(self, _: Any) -> list[tuple[str, Any]]:
-        studies = dict.fromkeys(filter(None, map(study_of, self._viewer.layers)))
+        studies = studies_in(self._viewer.layers)
         restored = ((study.name, study) for study in studies if study.result)
         return [("no run: a Gaussian beam", ""), *forms.told_apart(restored)]

@@ -20,6 +20,7 @@ from napari_mosaic.plugin.study import (
     Tag,
     holds_shots,
     layers_of,
+    studies_in,
     study_of,
 )
 from napari_mosaic.plugin.widgets import forms
@@ -210,7 +211,7 @@ class RestoreWidget(Panel):
             layer.metadata[METADATA_KEY] = Tag(study, Role.SHOTS)
             if stale:
                 self.bench.painter.erase(stale, *Role)
-            study.one_of_several = len(set(filter(None, map(study_of, self.viewer.layers)))) > 1
+            study.one_of_several = len(studies_in(self.viewer.layers)) > 1
             bring_to_front(self.viewer, study)
             self.bench.switch(study)
         return study

@@ -6,7 +6,7 @@ from typing import Any
 from napari_mosaic.analysis.comparison import Row, comparison_table, describe_difference, difference
 from napari_mosaic.model.errors import MosaicError
 from napari_mosaic.plugin.layers import available
-from napari_mosaic.plugin.study import Role, Study, study_of
+from napari_mosaic.plugin.study import Role, Study, studies_in
 from napari_mosaic.plugin.widgets import forms
 from napari_mosaic.plugin.widgets.panel import Panel
 from napari_mosaic.plugin.widgets.workbench.bench import Bench
@@ -104,7 +104,7 @@ class CompareTab(Tab):
 
     def _others(self, _: Any) -> list[tuple[str, Any]]:
         own = self.bench.study
-        studies = dict.fromkeys(filter(None, map(study_of, self.panel.viewer.layers)))
+        studies = studies_in(self.panel.viewer.layers)
         others: list[Any] = [one for one in studies if one is not own and one.result]
         if own and own.kept and own.kept_from not in others:
             others.insert(0, own.kept)

@@ -90,7 +90,7 @@ class RangeTab(Tab):
         with self.by_range.changed.blocked():
             self.by_range.value = study.surface_by_range
         if study.pixel is None:
-            self.pick(*_telling_pixel(study))
+            study.pixel = _telling_pixel(study)
         self._show_buttons()
         self._show_pixel()
         self.bench.painter.draw(study, {Role.PIXEL: True})
